@@ -43,6 +43,15 @@ impl Source {
     /// # Errors
     /// A report with the code `unreadable`, `too-large` or `encoding`.
     pub(crate) fn read(path: &Path, limits: &FileLimits) -> Result<Self, Report> {
+        Self::read_as(path, limits, |_| encoding_rs::UTF_8)
+    }
+
+    /// Like [`read`](Self::read), for a format that has its own rule for its encoding.
+    pub(crate) fn read_as(
+        path: &Path,
+        limits: &FileLimits,
+        encoding_of: impl FnOnce(&[u8]) -> &'static encoding_rs::Encoding,
+    ) -> Result<Self, Report> {
         let refuse = |problem| Report::new(path, vec![problem]);
         let (mut bytes, limit) = (Vec::new(), limits.bytes);
         File::open(path)
@@ -58,11 +67,12 @@ impl Source {
             let problem = Problem::error("too-large", message);
             return Err(refuse(problem.suggest("split it, or raise `FileLimits::bytes`")));
         }
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let (text, encoding, is_malformed) = encoding_of(&bytes).decode(&bytes);
         let source = Self::new(path, &text);
         match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
             Some(offset) => {
-                let problem = Problem::error("encoding", "the file is not valid UTF-8");
+                let message = format!("the file is not valid {}", encoding.name());
+                let problem = Problem::error("encoding", message);
                 Err(refuse(source.place(offset, problem.suggest("save it as UTF-8"))))
             }
             None => Ok(source),

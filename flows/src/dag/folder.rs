@@ -53,6 +53,7 @@ impl Folder {
     pub fn new(path: impl AsRef<Path>, options: ReadOptions) -> std::io::Result<Self> {
         let path = path.as_ref().canonicalize()?;
         path.read_dir()?;
+        let options = ReadOptions { root: Some(path.clone()), ..options };
         Ok(Self { path, options, stamps: None, registered: BTreeMap::new(), reported: Vec::new() })
     }
 

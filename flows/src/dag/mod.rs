@@ -17,12 +17,15 @@
 //!
 //! To run one on its timetable, register its [`schedule`](Dag::schedule), or watch a [`Folder`].
 
+mod data;
 mod folder;
 mod model;
 mod read;
 mod rule;
 mod run;
+mod scalar;
 mod template;
+mod variables;
 
 use std::time::Duration;
 
@@ -36,6 +39,7 @@ use self::rule::TriggerRule;
 pub(crate) use self::run::attempt::task_of;
 pub use self::run::{DAG, Plan, rerun};
 use self::run::{attempt, pool, programs};
+use self::variables::Variables;
 use crate::Workspace;
 
 /// The label that names a DAG's file, on its schedule and on its scheduled runs.
@@ -123,6 +127,15 @@ impl Dag {
             python.steering = model::Steering::None;
         }
         Ok(Self { tasks: vec![task], ..self.clone() })
+    }
+
+    /// The same DAG as its file now has it, or as it is if the file is gone.
+    pub(super) fn read_again(&self) -> Result<Self, Error> {
+        if !self.about.file.exists() {
+            return Ok(self.clone());
+        }
+        let options = ReadOptions { root: self.about.root.clone(), ..ReadOptions::default() };
+        DagFile::read(&self.about.file, &options).choose(Some(self.id())).cloned()
     }
 
     /// Airflow 2 would run a backlog, and Airflow 3 would not.

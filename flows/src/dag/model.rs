@@ -1,9 +1,13 @@
 //! A DAG, with every default filled in. A run carries one, so an edit changes only later runs.
+//!
+//! Replay compares what is written now with what an earlier release wrote, so a field that is added
+//! must be left out while it has its default.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use musher::Timestamp;
 use musher::schedule::Timetable;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -41,6 +45,13 @@ pub(super) struct About {
     pub(super) params: Map<String, Value>,
     /// `user_defined_macros`, as plain values.
     pub(super) constants: Map<String, Value>,
+    /// The folder that it was served from, as an absolute path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) root: Option<PathBuf>,
+    /// Whether what its tasks are launched with still has `$NAME` in it, and is encoded
+    /// [`Data`](super::data::Data). Either way, [`Variables`](super::Variables) reads it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) keeps_references: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +69,16 @@ pub(super) struct Task {
     pub(super) owner: String,
     pub(super) params: Map<String, Value>,
     pub(super) pushes_result: bool,
+    /// Whether each entry of its result is also passed on under its own key. If the file does not
+    /// say, that is so for a decorated function which is annotated as returning a mapping.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) multiple_outputs: Option<bool>,
+    /// The first logical date that it runs for, if that is after its DAG's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) start: Option<Timestamp>,
+    /// The last, if that is before its DAG's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) end: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,9 +87,21 @@ pub(super) enum Operator {
     Empty,
     Bash(Bash),
     Python(Python),
-    Activity { name: String, input: Value },
-    Workflow { name: String, input: Value },
-    Oozie { application: PathBuf, properties: BTreeMap<String, String> },
+    Activity {
+        name: String,
+        input: Value,
+    },
+    Workflow {
+        name: String,
+        input: Value,
+    },
+    Oozie {
+        application: PathBuf,
+        /// A file of properties, under `properties`. The job reads it as it begins.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        config: Option<PathBuf>,
+        properties: BTreeMap<String, String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +111,9 @@ pub(super) struct Bash {
     pub(super) appends_env: bool,
     pub(super) folder: Option<String>,
     pub(super) skip_codes: Vec<i32>,
+    /// Whether `command` is the text of a script, in which `$NAME` is left to the shell.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_from_file: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,9 +123,15 @@ pub(super) struct Python {
     pub(super) function: String,
     /// `op_args`, `op_kwargs` and `templates_dict`.
     pub(super) arguments: Value,
-    /// Keyword arguments that are the results of these tasks.
+    /// Keyword arguments that are the results of these tasks. `op_kwargs` may keep their places.
     pub(super) results: BTreeMap<String, String>,
+    /// For those of `results` that are written `+task['key']`, the key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) result_keys: BTreeMap<String, String>,
     pub(super) steering: Steering,
+    /// Whether the task has a `decorator`, and not an `operator`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_decorated: bool,
 }
 
 /// What a function's result does to the tasks after it.

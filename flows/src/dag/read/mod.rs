@@ -44,11 +44,13 @@ pub struct ReadOptions {
     pub now: Option<Timestamp>,
     /// The reader's own zone, for warnings about `ds`. By default, UTC.
     pub local_zone: Zone,
+    /// The folder of DAGs that the file is in.
+    pub root: Option<PathBuf>,
 }
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        Self { limits: FileLimits::default(), now: None, local_zone: Zone::utc() }
+        Self { limits: FileLimits::default(), now: None, local_zone: Zone::utc(), root: None }
     }
 }
 
@@ -171,6 +173,8 @@ fn read_dag(id: &str, file: &Path, keys: &Keys<'_>, options: &ReadOptions) -> Op
         tags: tags.iter().filter_map(Setting::text).collect(),
         params: task::params(keys),
         constants: keys.get("user_defined_macros").and_then(|it| it.object()).unwrap_or_default(),
+        root: options.root.clone(),
+        keeps_references: false,
     };
     let now = options.now.unwrap_or_else(Timestamp::now);
     let timetable = timetable::read(keys, now, &options.local_zone);

@@ -60,6 +60,9 @@ impl<'a> TaskReader<'a> {
             owner: keys.get("owner").and_then(|it| it.text()).unwrap_or("airflow".into()),
             params: params(keys),
             pushes_result: flag("do_xcom_push", true),
+            multiple_outputs: keys.get("multiple_outputs").and_then(|it| it.flag()),
+            start: None,
+            end: None,
         };
         task.operator = self.operator(&task, own, keys)?;
         Some(task)
@@ -101,6 +104,7 @@ impl<'a> TaskReader<'a> {
             }
             "Oozie" => Operator::Oozie {
                 application: self.path(&require("application")?)?,
+                config: keys.get("config").and_then(|it| self.config(&it)),
                 properties: self.texts(task, keys, "properties").unwrap_or_default(),
             },
             class => {
@@ -124,6 +128,7 @@ impl<'a> TaskReader<'a> {
         let skips = keys.all(&["skip_on_exit_code", "skip_exit_code"]).into_iter().next();
         let skips = skips.map(|it| if it.node.is_null() { Vec::new() } else { it.items() });
         Some(Bash {
+            is_from_file: command.node.scalar() != Some(&text),
             command: text,
             env: self.texts(task, keys, "env"),
             appends_env: keys.get("append_env").and_then(|it| it.flag()).unwrap_or(false),
@@ -150,11 +155,20 @@ impl<'a> TaskReader<'a> {
             "op_kwargs": given("op_kwargs").and_then(|it| it.object()).unwrap_or_default(),
             "templates_dict": given("templates_dict").and_then(|it| it.object()),
         });
-        Some(Python { file, function, arguments, results: BTreeMap::new(), steering })
+        Some(Python {
+            file,
+            function,
+            arguments,
+            results: BTreeMap::new(),
+            result_keys: BTreeMap::new(),
+            steering,
+            is_decorated: false,
+        })
     }
 
     /// A decorated function takes the task's other keys, and `+name` is that task's result.
     fn with_other_keys(&self, task: &Task, own: &Keys<'_>, mut python: Python) -> Option<Python> {
+        python.is_decorated = true;
         for (name, setting) in own.rest() {
             match setting.node.scalar().and_then(|text| text.strip_prefix('+')) {
                 Some(other) => _ = python.results.insert(name.to_string(), other.into()),
@@ -193,6 +207,14 @@ impl<'a> TaskReader<'a> {
             setting.reader.note(setting.place, problem.suggest(remedy));
         }
         Some(path)
+    }
+
+    fn config(&self, setting: &Setting<'_>) -> Option<PathBuf> {
+        let path = self.about.folder().join(setting.text()?);
+        match crate::oozie::read_properties(&path) {
+            Ok(_) => Some(path),
+            Err(report) => setting.refuse("unreadable", report, "mend that file, or its path"),
+        }
     }
 
     fn texts(
