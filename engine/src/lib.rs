@@ -43,8 +43,9 @@
 //!
 //! # Stability
 //!
-//! Later versions run every program, and open every store, made with this one. That does not cover
-//! the wording of messages, or items that these pages do not show, which serve Musher's own crates.
+//! Later versions open every store made with this one, and finish its runs. A program that follows
+//! these pages keeps working, unless a change makes it safer; the changelog then gives the upgrade
+//! step. That does not cover the wording of messages, or items that these pages do not show.
 //! The API names types of `serde`, `serde_json` and `tokio` 1, and the `Stream` of `futures` 0.3.
 
 #![forbid(unsafe_code)]
