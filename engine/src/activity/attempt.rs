@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Body, Outcome, Report, Role, Token, Work};
 use crate::model::payload::Payloads;
-use crate::{Data, Failure, FailureKind, Payload, StopReason, Timestamp};
+use crate::{Client, Data, Failure, FailureKind, Payload, StopReason, Timestamp};
 
 /// The world around an attempt: real in an engine, virtual in the test kit.
 pub(crate) trait Host: Send + Sync {
@@ -16,6 +16,7 @@ pub(crate) trait Host: Send + Sync {
     fn sleep(&self, control: &Arc<Control>, duration: Duration);
     fn report(&self, report: Report);
     fn payloads(&self) -> &Payloads;
+    fn client(self: Arc<Self>) -> Client;
 
     #[cfg(feature = "tokio")]
     fn runtime(&self) -> Option<&tokio::runtime::Handle> {
@@ -83,6 +84,13 @@ impl Attempt {
     pub fn token(&self) -> Token {
         let Work { seed, id, submission, .. } = self.work();
         Token::new(seed, id.call, *submission)
+    }
+
+    /// A client of the engine that runs this attempt, to read, query or start runs with.
+    ///
+    /// An attempt may be repeated, so give what it starts or sends a fixed id or a request key.
+    pub fn client(&self) -> Client {
+        self.0.1.clone().client()
     }
 
     /// Shows that the attempt is alive. Fails once it has been told to stop.

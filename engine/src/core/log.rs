@@ -10,7 +10,7 @@ use super::mail::Envelope;
 use crate::activity::{Line, Work};
 use crate::model::envelope;
 use crate::projection::{Run, decode_events, read_events};
-use crate::{Error, Event, Filter, Page, RunKey, StopReason};
+use crate::{Error, Event, Filter, Page, RunInfo, RunKey, StopReason};
 
 /// Timers and messages fill a commit only this far, which leaves room for callers.
 const OWN_WORK_EVENTS_MAX: usize = 4096;
@@ -33,6 +33,8 @@ pub(crate) enum Effect {
 pub(crate) struct Commit {
     pub(crate) epoch: u64,
     pub(crate) batch: Arc<Batch>,
+    /// Runs that the batch purges, of which the service's hooks must hear before it is written.
+    pub(crate) purged: Vec<RunInfo>,
     pub(crate) effects: Vec<Effect>,
 }
 
@@ -42,6 +44,7 @@ pub(super) struct Log {
     /// The number of the commit being gathered.
     number: u64,
     batch: Batch,
+    pub(super) purged: Vec<RunInfo>,
     effects: Vec<Effect>,
     mail: Vec<Envelope>,
     /// The runs with events in the commit being gathered.
@@ -67,6 +70,7 @@ impl Log {
             epoch,
             number: 1,
             batch: Batch::default(),
+            purged: Vec::new(),
             effects: Vec::new(),
             mail: Vec::new(),
             touched: Vec::new(),
@@ -122,14 +126,21 @@ impl Log {
         let (mail, touched) = (std::mem::take(&mut self.mail), std::mem::take(&mut self.touched));
         self.writing = Some(Writing { batch: batch.clone(), mail, touched });
         self.number += 1;
-        Some(Commit { epoch: self.epoch, batch, effects: std::mem::take(&mut self.effects) })
+        let (purged, effects) =
+            (std::mem::take(&mut self.purged), std::mem::take(&mut self.effects));
+        Some(Commit { epoch: self.epoch, batch, purged, effects })
     }
 
     /// A commit of the note alone, to go ahead of the one being gathered.
     pub(super) fn note_alone(&self, note: Vec<u8>) -> Commit {
         let mut batch = Batch::default();
         batch.note = Some(note);
-        Commit { epoch: self.epoch, batch: Arc::new(batch), effects: Vec::new() }
+        Commit {
+            epoch: self.epoch,
+            batch: Arc::new(batch),
+            purged: Vec::new(),
+            effects: Vec::new(),
+        }
     }
 
     /// Returns the messages that may now be delivered, and the runs that the commit touched.

@@ -151,7 +151,7 @@ impl Core {
                 not_before = self.sharing.as_ref().map(|_| self.now + SENDER_PAUSE);
                 break;
             }
-            self.log.purge(oldest);
+            self.purge_run(oldest);
             runs.pop();
             purged += 1;
         }
@@ -206,7 +206,7 @@ impl Core {
             } else if self.has_earlier_run(&run)? {
                 rule.is_held_up = true;
             } else {
-                self.log.purge(run.key);
+                self.purge_run(run.key);
                 self.retention.spent_commit = self.log.number();
             }
         }
@@ -214,6 +214,16 @@ impl Core {
             rule.next_sweep = rule.next_ready.map(|time| time.max(self.now + rule.pause()));
         }
         Ok(())
+    }
+
+    fn purge_run(&mut self, key: RunKey) {
+        if !self.registry.purge_hooks.is_empty()
+            && let Ok(Some(run)) = self.summary(key)
+            && self.newest(&run.id).is_ok_and(|newest| newest.is_some_and(|it| it.key == key))
+        {
+            self.log.purged.extend(RunInfo::decode(run));
+        }
+        self.log.purge(key);
     }
 
     fn has_earlier_run(&mut self, run: &Summary) -> Result<bool, Error> {

@@ -1,7 +1,7 @@
 //! Everything that waits for the driver, under one lock, so that it is taken in batches.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use musher_worker::Control;
@@ -14,7 +14,7 @@ use crate::activity::{Host, Report};
 use crate::client::{Length, Link, Read, Request};
 use crate::model::payload::Payloads;
 use crate::setup::Registry;
-use crate::{Error, RunKey, Timestamp};
+use crate::{Client, Error, RunKey, Timestamp};
 
 /// What a request costs beyond its values.
 const REQUEST_BYTES: usize = 512;
@@ -34,6 +34,7 @@ pub(crate) struct Inbox {
     state: Mutex<State>,
     filled: Condvar,
     reads: Reads,
+    group: Option<Weak<dyn Link>>,
     #[cfg_attr(not(feature = "tokio"), allow(dead_code))]
     runtime: HostRuntime,
 }
@@ -51,9 +52,14 @@ struct State {
 
 impl Inbox {
     pub(super) fn new(crew: &Crew) -> Self {
-        let (registry, reads, runtime) =
-            (crew.registry.clone(), crew.reads.clone(), crew.runtime.clone());
-        Self { registry, state: Mutex::default(), filled: Condvar::new(), reads, runtime }
+        Self {
+            registry: crew.registry.clone(),
+            state: Mutex::default(),
+            filled: Condvar::new(),
+            reads: crew.reads.clone(),
+            group: crew.group.clone(),
+            runtime: crew.runtime.clone(),
+        }
     }
 
     pub(crate) fn post(&self, notice: Notice) {
@@ -198,6 +204,11 @@ impl Host for Inbox {
 
     fn payloads(&self) -> &Payloads {
         &self.registry.payloads
+    }
+
+    /// Once a group has gone, this inbox is closed too, and says so.
+    fn client(self: Arc<Self>) -> Client {
+        Client::new(self.group.as_ref().and_then(Weak::upgrade).unwrap_or(self))
     }
 
     #[cfg(feature = "tokio")]

@@ -11,6 +11,7 @@ use musher_worker::catch_panic;
 use super::inbox::Inbox;
 use super::workers::Workers;
 use crate::Error;
+use crate::client::Link;
 use crate::core::Commit;
 use crate::meters::CommitMeters;
 
@@ -32,9 +33,11 @@ impl Writer {
         workers: Workers,
     ) -> Result<Self, Error> {
         let (orders, queued) = crossbeam_channel::unbounded();
+        let registry = inbox.registry();
         let mut meters = CommitMeters::new(&*store);
         let thread = super::spawn("writer", move || {
             for Order { commit, waiter } in queued {
+                registry.before_purging(&commit.purged);
                 let began = Instant::now();
                 // A failed sync may have dropped its pages, so trying again could only lie.
                 if let Err(cause) = make_durable(&*store, &commit) {

@@ -14,7 +14,7 @@ use crate::projection::OFFLINE_BUILD;
 use crate::runtime::HostRuntime;
 use crate::{
     Activity, Attempt, Codec, Context, Data, Engine, Error, Failure, Job, Limits, Policy, Queue,
-    Signal, Workflow, store,
+    RunInfo, Signal, Workflow, store,
 };
 
 /// Collects a service's workflows, activities and settings. Get one from [`Engine::builder`].
@@ -57,6 +57,7 @@ impl Builder {
             policies: BTreeMap::new(),
             signals: BTreeMap::new(),
             queues: Vec::new(),
+            purge_hooks: Vec::new(),
             payloads: Payloads::PLAIN,
             limits: Limits::default(),
             build: "".into(),
@@ -184,6 +185,16 @@ impl Builder {
     pub fn retention<I, O>(mut self, workflow: Workflow<I, O>, age: Duration) -> Self {
         let name = self.claim("retention for the workflow", workflow.name());
         self.retentions.insert(name, age);
+        self
+    }
+
+    /// Calls `hook` just before the last run of an id is purged, by retention or on request, so
+    /// that files kept for that id can go with it. Several hooks may be added.
+    ///
+    /// After a crash it may be called again for the same run. Commits wait for it, so it should be
+    /// quick, and must not wait on the engine.
+    pub fn on_purge(mut self, hook: impl Fn(&RunInfo) + Send + Sync + 'static) -> Self {
+        self.registry.purge_hooks.push(Box::new(hook));
         self
     }
 

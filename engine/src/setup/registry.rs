@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::iter::repeat;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::activity::ActivityDef;
 use crate::model::payload::Payloads;
 use crate::projection::{ActivityCall, OFFLINE_BUILD, Run};
-use crate::{Context, Data, Error, Failure, Limits, Payload, Policy, Queue, Stall};
+use crate::{Context, Data, Error, Failure, Limits, Payload, Policy, Queue, RunInfo, Stall};
 
 /// Checks that a payload decodes as a type that is no longer in view.
 pub(crate) type Check = fn(&Payloads, &Payload, &dyn Display) -> Result<(), Error>;
@@ -26,6 +27,8 @@ pub(crate) fn check_as<T: Data>(
 type WorkflowCode =
     dyn Fn(Context, Payload) -> LocalBoxFuture<'static, Result<Payload, Failure>> + Send + Sync;
 
+pub(crate) type PurgeHook = Box<dyn Fn(&RunInfo) + Send + Sync>;
+
 pub(crate) struct WorkflowDef {
     pub(crate) name: Arc<str>,
     pub(crate) code: Box<WorkflowCode>,
@@ -40,6 +43,7 @@ pub(crate) struct Registry {
     pub(crate) policies: BTreeMap<String, Arc<Policy>>,
     pub(crate) signals: BTreeMap<String, Check>,
     pub(crate) queues: Vec<Queue>,
+    pub(crate) purge_hooks: Vec<PurgeHook>,
     pub(crate) payloads: Payloads,
     pub(crate) limits: Limits,
     pub(crate) build: Arc<str>,
@@ -94,6 +98,15 @@ impl Registry {
         self.limits.check_name("a signal's name", name)?;
         let Some(check) = self.signals.get(name) else { return Ok(()) };
         check(&self.payloads, value, &format_args!("signal `{name}`"))
+    }
+
+    /// Runs the service's hooks for runs that are about to be purged.
+    pub(crate) fn before_purging(&self, runs: &[RunInfo]) {
+        for (run, hook) in runs.iter().flat_map(|run| repeat(run).zip(&self.purge_hooks)) {
+            if let Err(message) = musher_worker::catch_panic(|| hook(run)) {
+                tracing::error!(run = run.id, message, "an `on_purge` hook panicked");
+            }
+        }
     }
 
     /// What would stall the run, apart from its workflow code.

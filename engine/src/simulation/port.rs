@@ -12,7 +12,7 @@ use crate::activity::{Host, Report};
 use crate::client::{Length, Link, Read, Request};
 use crate::model::payload::Payloads;
 use crate::setup::Registry;
-use crate::{Error, Timestamp};
+use crate::{Client, Error, Timestamp};
 
 pub(super) struct Port {
     pub(super) registry: Arc<Registry>,
@@ -69,5 +69,9 @@ impl Host for Port {
 
     fn payloads(&self) -> &Payloads {
         &self.registry.payloads
+    }
+
+    fn client(self: Arc<Self>) -> Client {
+        Client::new(self)
     }
 }

@@ -17,7 +17,7 @@ use crate::core::{Commit, Core, Effect};
 use crate::model::seed::Seed;
 use crate::projection::{Run, read_events};
 use crate::setup::Registry;
-use crate::{Attempt, Error, RunInfo, Timestamp};
+use crate::{Attempt, Client, Error, RunInfo, Timestamp};
 
 /// Retries go on for ever by default, and so would a test whose activity cannot succeed.
 const ATTEMPTS_MAX: u32 = 5000;
@@ -48,8 +48,10 @@ impl Process {
         store: &Arc<MemoryStore>,
         lockstep: &Arc<Lockstep>,
         registry: Arc<Registry>,
+        client: Client,
     ) -> Result<Self, Error> {
         let host = VirtualHost {
+            client,
             lockstep: lockstep.clone(),
             payloads: registry.payloads.clone(),
             is_dead: AtomicBool::new(false),
@@ -64,8 +66,9 @@ impl Director {
         store: Arc<MemoryStore>,
         lockstep: Arc<Lockstep>,
         queued: Arc<Mutex<Queued>>,
+        client: Client,
     ) -> Result<Self, Error> {
-        let process = Process::open(&store, &lockstep, queued.lock().registry.clone())?;
+        let process = Process::open(&store, &lockstep, queued.lock().registry.clone(), client)?;
         Ok(Self { store, lockstep, queued, process, plan: crashes::current_plan(), jumps: 0 })
     }
 
@@ -128,10 +131,9 @@ impl Director {
     /// Only ever between two commits, so the callers that wait have missed nothing.
     fn crash(&mut self) -> Result<(), Error> {
         let registry = self.queued.lock().registry.clone();
-        let mut dead = std::mem::replace(
-            &mut self.process,
-            Process::open(&self.store, &self.lockstep, registry)?,
-        );
+        let client = self.process.host.client.clone();
+        let reopened = Process::open(&self.store, &self.lockstep, registry, client)?;
+        let mut dead = std::mem::replace(&mut self.process, reopened);
         dead.host.is_dead.store(true, Ordering::Relaxed);
         dead.core.abandon_work();
         self.process.core.adopt_callers(dead.core);
@@ -188,9 +190,10 @@ impl Director {
     }
 
     fn commit(&mut self) -> Result<bool, Error> {
-        let Some(Commit { epoch, batch, effects }) = self.process.core.poll_commit() else {
+        let Some(Commit { epoch, batch, purged, effects }) = self.process.core.poll_commit() else {
             return Ok(false);
         };
+        self.process.core.registry().before_purging(&purged);
         self.store.commit(epoch, &batch).map_err(|error| Error::Stopped(error.to_string()))?;
         self.process.core.handle_committed();
         let mut work = Vec::new();

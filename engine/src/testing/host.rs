@@ -7,13 +7,14 @@ use std::time::Duration;
 use musher_worker::Control;
 
 use super::lockstep::Lockstep;
-use crate::Timestamp;
 use crate::activity::{Host, Report};
 use crate::model::payload::Payloads;
+use crate::{Client, Timestamp};
 
 pub(super) struct VirtualHost {
     pub(super) lockstep: Arc<Lockstep>,
     pub(super) payloads: Payloads,
+    pub(super) client: Client,
     /// Its process has crashed, so nobody hears its reports.
     pub(super) is_dead: AtomicBool,
 }
@@ -35,5 +36,9 @@ impl Host for VirtualHost {
 
     fn payloads(&self) -> &Payloads {
         &self.payloads
+    }
+
+    fn client(self: Arc<Self>) -> Client {
+        self.client.clone()
     }
 }

@@ -59,7 +59,7 @@ pub struct TestEngine {
 impl Builder {
     /// Opens a [`TestEngine`], in place of a real one.
     pub fn test(self) -> Result<TestEngine, Error> {
-        let world = Arc::new(World::open(self.finish()?)?);
+        let world = World::open(self.finish()?)?;
         Ok(TestEngine { client: Client::new(world.clone()), world })
     }
 }

@@ -11,7 +11,7 @@ use super::lockstep::Lockstep;
 use super::queued::{Action, Queued};
 use crate::client::{Length, Link, Read, Request};
 use crate::setup::Registry;
-use crate::{Error, Timestamp};
+use crate::{Client, Error, Timestamp};
 
 /// 2030-01-01T00:00:00Z.
 pub(super) const START: Timestamp = Timestamp::from_micros(1_893_456_000_000_000);
@@ -25,13 +25,17 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) fn open(registry: Arc<Registry>) -> Result<Self, Error> {
+    pub(super) fn open(registry: Arc<Registry>) -> Result<Arc<Self>, Error> {
         let (store, lockstep) = (Arc::new(MemoryStore::new()), Lockstep::new(START)?);
         let queued =
             Queued { registry, requests: VecDeque::new(), script: VecDeque::new(), ended: None };
         let queued = Arc::new(Mutex::new(queued));
-        let director = Director::open(store.clone(), lockstep.clone(), queued.clone())?;
-        Ok(Self { store, lockstep, queued, director: Mutex::new(Some(director)) })
+        let world = Arc::new(Self { store, lockstep, queued, director: Mutex::new(None) });
+        let Self { store, lockstep, queued, .. } = &*world;
+        let client = Client::new(world.clone());
+        let director = Director::open(store.clone(), lockstep.clone(), queued.clone(), client)?;
+        *world.director.lock() = Some(director);
+        Ok(world)
     }
 
     pub(super) fn script(&self, time: Timestamp, action: Action) {
@@ -47,7 +51,7 @@ impl World {
         direct(self.director.lock().as_mut().ok_or(Error::ShutDown)?)
     }
 
-    /// Scripted actions hold clients, which would keep the world alive for ever.
+    /// The director and scripted actions hold clients, which would keep the world alive for ever.
     pub(super) fn close(&self) {
         let unused = {
             let mut queued = self.queued.lock();

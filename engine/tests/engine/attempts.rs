@@ -210,3 +210,21 @@ fn an_oversized_result_fails_the_call_without_a_retry() -> Outcome {
     assert_eq!(attempt_ends(&test, "run").len(), 1);
     Ok(())
 }
+
+#[test]
+fn an_attempt_reaches_its_engine_through_a_client() -> Outcome {
+    const SECRET: Query<(), u32> = Query::new("secret");
+    let code = || {
+        let builder = flow(|ctx, n| {
+            ctx.state(n).on_query(SECRET, |n, ()| *n);
+            ctx.call(STEP, 0)
+        });
+        builder.mock(STEP, |attempt, _| {
+            Ok(attempt.client().by_id(attempt.run_id()).query(SECRET, ()).wait()?)
+        })
+    };
+    survives_every_crash(code, 7, 7);
+    let engine = code().open_store(std::sync::Arc::new(store::MemoryStore::new()))?;
+    assert_eq!(engine.run(FLOW, "run", 7).wait()?, 7);
+    Ok(())
+}

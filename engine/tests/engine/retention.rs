@@ -68,3 +68,19 @@ fn a_run_outstays_its_retention_while_an_earlier_run_of_its_id_is_kept() -> Outc
     assert_eq!(stored_runs(&test), 0);
     Ok(())
 }
+
+#[test]
+fn a_hook_hears_once_an_id_has_no_run_left() -> Outcome {
+    let (heard, ledger) = Ledger::pair();
+    let builder = flow(|ctx, n| async move {
+        if n > 0 { ctx.continue_as_new(FLOW, n - 1).await } else { Ok(n) }
+    });
+    let builder = builder.retention(FLOW, HOUR).on_purge(|_| panic!("a bug in another hook"));
+    let test = builder.on_purge(move |run| ledger.add((run.id.clone(), run.status))).test()?;
+    test.run(FLOW, "by age", 2).wait()?;
+    test.run(FLOW, "by request", 2).wait()?;
+    test.by_id("by request").purge().wait()?;
+    test.advance(2 * HOUR)?;
+    assert_eq!(heard.entries(), ["by request", "by age"].map(|id| (id.into(), Status::Completed)));
+    Ok(())
+}
