@@ -16,7 +16,7 @@ use std::io::{BufReader, ErrorKind, Read, Write};
 use std::path::Path;
 
 use crate::codec::{Malformed, Put, Reader};
-use crate::files::sync_parent;
+use crate::files::{private_options, sync_parent};
 use crate::filling::begin_filling;
 use crate::seal::{Effort, HEADER_BYTES, Header, seal, unseal};
 use crate::{Batch, Error, Sink, Store};
@@ -46,10 +46,12 @@ impl Totals {
 
 /// Writes the store as of one commit to a new file, while later commits go on.
 ///
-/// It never replaces a file. If it is interrupted, what it leaves is refused by [`restore`].
+/// The file is for its owner alone, and never replaces another. If this is interrupted, what it
+/// leaves is refused by [`restore`].
 pub fn write(store: &dyn Store, path: impl AsRef<Path>) -> Result<Totals, Error> {
     let path = path.as_ref();
-    let file = File::create_new(path).map_err(Error::io("create the backup", path))?;
+    let file = private_options().create_new(true).open(path);
+    let file = file.map_err(Error::io("create the backup", path))?;
     fill(store, file, path).inspect_err(|_| drop(fs::remove_file(path)))
 }
 

@@ -1,9 +1,18 @@
-//! Making files and their names durable.
+//! Making files private, and them and their names durable.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::path::Path;
 
 use crate::Error;
+
+/// For writing. A file that they create is for its owner alone, whatever the umask.
+pub(crate) fn private_options() -> OpenOptions {
+    let mut options = File::options();
+    options.write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
 
 pub(crate) fn sync_file(path: &Path) -> Result<(), Error> {
     let file = File::options().write(true).open(path);

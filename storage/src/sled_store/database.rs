@@ -13,6 +13,7 @@ use sled::{IVec, Tree};
 use super::folder::Folder;
 use super::guard::guarded;
 use super::names::LOG;
+use super::private;
 use super::startup::{await_release, start};
 use crate::Error;
 use crate::files::sync_folder;
@@ -40,11 +41,14 @@ pub(super) struct Database {
 impl Database {
     pub(super) fn open(folder: Folder) -> Result<Self, Error> {
         let path = folder.path().join(LOG);
-        let file = File::options().read(true).write(true).create(folder.is_new).open(&path);
+        let file = private::open(&path, |it| it.read(true).create(folder.is_new));
         let file = file.map_err(Error::stored("open", &path))?;
         let (unsynced, failure) = Default::default();
         let mut database = Self { sled: None, path, file, unsynced, failure, folder };
-        database.sled = Some(start(&database.folder, &database.file)?);
+        let started =
+            start(&database.folder, &database.file).map(|sled| database.sled = Some(sled));
+        // sled may have made files even if it has failed.
+        started.and(database.folder.keep_private())?;
         sync_folder(database.folder.path())?;
         database.sync()?;
         Ok(database)

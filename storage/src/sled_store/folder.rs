@@ -2,12 +2,12 @@
 //! interrupt.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::SledOptions;
 use super::names::{BLOBS, LOG, MANIFEST, NEXT_MANIFEST, SETTINGS, SNAPSHOT, WATERMARK};
 use super::options::segment_size;
+use super::{SledOptions, private};
 use crate::Error;
 use crate::files::{sync_file, sync_folder, sync_parent};
 
@@ -19,8 +19,10 @@ const FORMAT: &str = "format";
 const UNFINISHED: &str = "format.new";
 const LOCK: &str = "lock";
 
-/// What file systems and version control leave in a folder that people think of as empty.
-const IGNORED: [&str; 5] = ["lost+found", ".DS_Store", ".gitignore", ".gitkeep", ".keep"];
+/// What file systems and version control leave in a folder that people think of as empty, and the
+/// console's token, which a service may generate before it opens its store.
+const IGNORED: [&str; 6] =
+    ["lost+found", ".DS_Store", ".gitignore", ".gitkeep", ".keep", "console.token"];
 
 /// A folder that this process alone has open.
 pub(super) struct Folder {
@@ -46,6 +48,7 @@ impl Folder {
             segment_bytes: existing.unwrap_or(options.segment_bytes),
             is_new: existing.is_none(),
         };
+        folder.keep_private()?;
         if folder.is_new {
             folder.begin_creation()?;
         }
@@ -68,6 +71,18 @@ impl Folder {
         &self.path
     }
 
+    /// Covers what [`private`] did not create: a folder that was there already, the files of an
+    /// earlier release, and sled's own.
+    pub(super) fn keep_private(&self) -> Result<(), Error> {
+        _ = private::close_to_others(&self.path);
+        let paths = names(&self.path)?.into_iter().map(|name| self.path.join(name));
+        for path in paths.filter(|path| !path.is_symlink()) {
+            _ = private::close_to_others(&path);
+            _ = private::give_to_folder_owner(&path);
+        }
+        Ok(())
+    }
+
     /// The files whose names are chosen.
     pub(super) fn files(&self, chosen: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>, Error> {
         let paths = names(&self.path)?.into_iter().filter(|name| chosen(name));
@@ -84,7 +99,8 @@ impl Folder {
         self.remove(|name| name != LOCK && name != UNFINISHED)?;
         let marker = self.path.join(UNFINISHED);
         let text = format!("musher {FORMAT_VERSION}\nsegment {}\n", self.segment_bytes);
-        fs::write(&marker, text).map_err(Error::io("write", &marker))?;
+        let fill = |mut file: File| file.write_all(text.as_bytes());
+        private::create(&marker).and_then(fill).map_err(Error::io("write", &marker))?;
         sync_folder(&self.path)
     }
 
@@ -104,7 +120,7 @@ pub(super) struct Lock(File);
 
 impl Lock {
     fn take(path: &Path) -> Result<Self, Error> {
-        let file = File::options().create(true).append(true).read(true).open(path.join(LOCK));
+        let file = private::open(&path.join(LOCK), |it| it.create(true).append(true).read(true));
         Self::on(file, path)
     }
 
@@ -128,7 +144,7 @@ impl Drop for Lock {
 fn create_folder(path: &Path) -> Result<(), Error> {
     let missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
     let created: Vec<_> = path.ancestors().take_while(missing).collect();
-    fs::create_dir_all(path).map_err(Error::io("create the folder", path))?;
+    private::create_folder(path).map_err(Error::io("create the folder", path))?;
     created.into_iter().try_for_each(sync_parent)
 }
 

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use super::database::Database;
 use super::names::{MANIFEST, NEXT_MANIFEST};
+use super::private;
 use super::recent::Head;
 use super::tables::{Address, TableFile};
 use crate::Error;
@@ -44,7 +45,7 @@ impl Manifest {
         let (_, sealed) = seal(0, &self.encode(), Effort::Quick);
         let fill =
             |mut file: File| file.write_all(&sealed.repeat(2)).and_then(|()| file.sync_data());
-        File::create(&next).and_then(fill).map_err(Error::io("write", &next))?;
+        private::create(&next).and_then(fill).map_err(Error::io("write", &next))?;
         // The tables' names must not reach the disk after it.
         sync_folder(folder)?;
         fs::rename(&next, &path).map_err(Error::io("replace", &path))?;

@@ -17,6 +17,7 @@ mod listing;
 mod manifest;
 mod names;
 mod options;
+mod private;
 mod recent;
 mod regroup;
 mod room;
@@ -76,6 +77,7 @@ pub struct SledStore {
 
 impl SledStore {
     /// Opens the store in a folder, or makes one there if the folder is missing or empty.
+    /// The folder and its files are then for their owner alone.
     ///
     /// [`Error::Locked`], [`Error::NotAStore`] and [`Error::NewerFormat`] leave the folder as it was.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::folder::Folder;
 use super::names::SNAPSHOT;
+use super::private;
 use crate::Error;
 use crate::files::sync_folder;
 
@@ -40,5 +41,5 @@ fn latest(folder: &Folder) -> Result<Option<PathBuf>, Error> {
 fn copy(from: &Path, to: &Path) -> Result<(), Error> {
     let bytes = fs::read(from).map_err(Error::io("read", from))?;
     let fill = |mut file: File| file.write_all(&bytes).and_then(|()| file.sync_data());
-    File::create(to).and_then(fill).map_err(Error::io("write", to))
+    private::create(to).and_then(fill).map_err(Error::io("write", to))
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::folder::Folder;
 use super::guard::guarded;
 use super::names::{BLOBS, LOG, RESCUED, SETTINGS, SNAPSHOT};
-use super::spare;
+use super::{private, spare};
 use crate::Error;
 use crate::files::sync_folder;
 
@@ -66,7 +66,7 @@ fn config(folder: &Folder) -> sled::Config {
 /// deleted stops it there.
 fn take_snapshot(folder: &Folder, log_path: &Path) -> Result<(), Error> {
     let obstacle = folder.path().join(BLOBS).join(i64::MAX.to_string());
-    fs::create_dir_all(&obstacle).map_err(Error::io("create", &obstacle))?;
+    private::create_folder(&obstacle).map_err(Error::io("create", &obstacle))?;
     let started = guarded("open", log_path, || match config(folder).open() {
         Err(sled::Error::Io(cause))
             if matches!(cause.kind(), ErrorKind::IsADirectory | ErrorKind::PermissionDenied) =>
@@ -146,7 +146,7 @@ impl Tail {
     /// sled erases whatever follows the first damage that it finds, so a store that fails to open
     /// keeps this for a salvage. It never replaces an earlier rescue, which saw more.
     pub(super) fn rescue(self, folder: &Path) -> io::Result<()> {
-        let mut file = File::create_new(folder.join(RESCUED))?;
+        let mut file = private::create_new(&folder.join(RESCUED))?;
         for (_, mut bytes) in self.segments {
             bytes.resize(self.segment_bytes, 0);
             file.write_all(&bytes)?;

@@ -9,6 +9,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use super::names::WATERMARK;
+use super::private;
 use crate::Error;
 use crate::codec::Reader;
 use crate::seal::{Effort, HEADER_BYTES, seal, unseal};
@@ -26,7 +27,7 @@ pub(super) struct Watermark {
 impl Watermark {
     pub(super) fn open(folder: &Path, is_new: bool) -> Result<Self, Error> {
         let path = folder.join(WATERMARK);
-        let file = File::options().write(true).create(is_new).open(&path);
+        let file = private::open(&path, |it| it.create(is_new));
         let file = file.map_err(Error::stored("open", &path))?;
         let mut watermark = Self { path, file, writes: 0 };
         if is_new {

@@ -4,6 +4,8 @@ mod backups;
 mod damage;
 mod folder;
 mod model;
+#[cfg(unix)]
+mod modes;
 mod space;
 mod traffic;
 

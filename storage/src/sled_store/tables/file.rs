@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::Error;
 use crate::codec::{Malformed, Put, Reader};
 use crate::seal::{Effort, Header, seal, seal_in_place, unseal};
+use crate::sled_store::private;
 
 const PREFIX: &str = "table-";
 
@@ -105,7 +106,7 @@ pub(super) struct Appender {
 impl Appender {
     pub(super) fn create(folder: &Path, number: u64) -> Result<Self, Error> {
         let path = TableFile::path(folder, number);
-        let out = File::create_new(&path).map_err(Error::io("create", &path))?;
+        let out = private::create_new(&path).map_err(Error::io("create", &path))?;
         let out = BufWriter::with_capacity(BUFFER_BYTES, out);
         Ok(Self { file: TableFile::open(folder, number)?, out, written: 0, synced: 0 })
     }
