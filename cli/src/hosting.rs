@@ -8,18 +8,24 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use musher::store::Store;
 use musher::{Builder, Client, Engine, Event, EventKind, Filter, RunInfo};
-use musher_console::{Access, Announcement, Console, Listener, Metrics, Role, Server, is_builtin};
+use musher_console::{
+    Access, Announcement, Console, Listener, Metrics, Role, Server, create_private_folder,
+    is_builtin,
+};
+use serde_json::json;
 
+use crate::output::Output;
 use crate::place::Place;
 
 const BUILD_PREFIX: &str = "musher ";
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
 
-/// Where the console listens, and who gets in. The operator's token is `--token`.
+/// Where the console listens, and who gets in. The operator's token is `--token`, and one is
+/// generated if neither token is given.
 #[derive(clap::Args, Default)]
 #[command(about = None, long_about = None)]
 pub(crate) struct Listen {
-    /// The console's address. Beyond loopback, it needs a token
+    /// The console's address. Beyond loopback, it needs a token of your own
     #[arg(long, value_name = "ADDRESS", value_parser = crate::arguments::address)]
     pub(crate) listen: Option<SocketAddr>,
     /// A token that lets callers look, and change nothing
@@ -41,13 +47,14 @@ pub(crate) struct Site {
 pub(crate) struct Host {
     // First, so that it stops before the engine does.
     server: Server,
+    url: String,
     pub(crate) engine: Engine,
 }
 
 impl Site {
     /// With no address given, the console takes a free port on loopback.
     pub(crate) fn claim(place: &Place, listen: &Listen) -> Result<Self> {
-        let mut access = Access::loopback();
+        let mut access = Access::new();
         for (role, token) in [(Role::Operator, &place.token), (Role::Reader, &listen.read_token)] {
             access = token.iter().try_fold(access, |access, token| access.token(role, token))?;
         }
@@ -58,9 +65,13 @@ impl Site {
         check_has_no_foreign_runs(&store)?;
         let listener = listen.listen.map_or_else(|| any_port(place), Listener::bind)?;
         let folder = place.folder().to_owned();
-        std::fs::create_dir_all(&folder)?;
+        create_private_folder(&folder)?;
         let database = place.database().map(str::to_owned);
-        Ok(Self { store, database, listener: listener.announce(&folder), access, folder })
+        let listener = match database {
+            Some(_) => listener.announce_among_others(&folder),
+            None => listener.announce(&folder),
+        };
+        Ok(Self { store, database, listener, access, folder })
     }
 
     /// The console's URL.
@@ -84,7 +95,7 @@ impl Site {
         };
         let console = Console::new(engine.client()).access(self.access).scratch(self.folder);
         let console = configure(metrics.into_iter().fold(console, Console::metrics));
-        Ok(Host { server: self.listener.serve(console)?, engine })
+        Ok(Host { url: self.listener.url(), server: self.listener.serve(console)?, engine })
     }
 }
 
@@ -116,13 +127,19 @@ fn check_has_no_foreign_runs(store: &Arc<dyn Store>) -> Result<()> {
 
 /// Prefers the port of an engine that was killed, since its jobs still call back there.
 fn any_port(place: &Place) -> std::io::Result<Listener> {
-    let earlier = Announcement::read(place.folder()).ok();
-    let earlier = earlier.and_then(|earlier| earlier.url.rsplit_once(':')?.1.parse().ok());
+    let port = |earlier: Announcement| earlier.url.rsplit_once(':')?.1.parse().ok();
+    let mut earlier = Announcement::all_in(place.folder()).into_iter().filter_map(port);
     let bind = |port: u16| Listener::bind((Ipv4Addr::LOCALHOST, port));
-    bind(earlier.unwrap_or(0)).or_else(|_| bind(0))
+    earlier.find_map(|port| bind(port).ok()).map_or_else(|| bind(0), Ok)
 }
 
 impl Host {
+    /// Prints where the console is. The link signs in if the token was generated.
+    pub(crate) fn show_link(&self, output: &Output) -> Result<()> {
+        let (url, link) = (&self.url, self.server.link());
+        output.show(&json!({ "url": url, "link": link }), |_| format!("The console is at {link}"))
+    }
+
     /// Stops in good order. Open runs go on when the store is next opened.
     pub(crate) fn close(self) -> Result<()> {
         drop(self.server);

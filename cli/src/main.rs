@@ -9,6 +9,7 @@ mod dags;
 mod flows;
 mod hosting;
 mod output;
+mod passwords;
 mod place;
 mod progress;
 mod schedule;
@@ -16,7 +17,8 @@ mod session;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 
 use crate::commands::Command;
 use crate::output::Output;
@@ -36,7 +38,7 @@ const AFTER_HELP: &str = "\
 Examples:
   musher list --status stalled
   musher explain order-17
-  musher --url http://127.0.0.1:3000/admin retry order-17
+  MUSHER_TOKEN=$(cat token) musher --url https://shop.example/admin retry order-17
 
 Exit codes:
   0  success
@@ -62,7 +64,7 @@ enum Exit {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, context } = Cli::parse();
+    let Cli { command, context } = Cli::try_parse().unwrap_or_else(|_| exit_with_usage());
     match context.place.check().and_then(|()| command.run(&context)) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
@@ -70,4 +72,17 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+/// clap's errors repeat arguments, whole or in part, so it is asked again without their passwords.
+fn exit_with_usage() -> ! {
+    let arguments = std::env::args_os().map(|argument| match argument.to_str() {
+        Some(text) => passwords::mask(text).into(),
+        None => argument,
+    });
+    let in_password = || {
+        let problem = "an argument is invalid where it holds a password; percent-encode that";
+        Cli::command().error(ErrorKind::InvalidValue, problem)
+    };
+    Cli::try_parse_from(arguments).err().unwrap_or_else(in_password).exit()
 }

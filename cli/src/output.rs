@@ -9,6 +9,8 @@ use musher::{Status, Timestamp};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use crate::passwords;
+
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 
@@ -72,9 +74,10 @@ pub(crate) fn complain(error: &anyhow::Error) {
     _ = writeln!(anstream::stderr(), "{red}error:{red:#} {}", lines.join("\n"));
 }
 
-/// Users' text on one line, with nothing in it that a terminal would obey.
+/// Users' text on one line, with nothing in it that a terminal would obey, and no password that
+/// this command was given.
 pub(crate) fn plain(text: impl Display) -> String {
-    text.to_string().replace(char::is_control, " ")
+    passwords::mask(&text.to_string()).replace(char::is_control, " ")
 }
 
 /// A time to the second.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use musher::Engine;
 use musher::store::{self, PostgresStore, SledStore, Store};
+use musher_console::Announcement;
 use musher_flows::Workspace;
 
 const DEFAULT_STORE: &str = ".musher";
@@ -24,7 +25,7 @@ pub(crate) struct Place {
     #[arg(env = "MUSHER_STORE", hide_env_values = true)]
     store: PathBuf,
     /// The console of a live engine, in place of a store
-    #[arg(long, global = true, env = "MUSHER_URL")]
+    #[arg(long, global = true, env = "MUSHER_URL", hide_env_values = true)]
     pub(crate) url: Option<String>,
     /// The operator's token, or a reader's for commands that only look
     #[arg(long, global = true, env = "MUSHER_TOKEN", hide_env_values = true)]
@@ -46,6 +47,11 @@ impl Place {
     /// The store's folder, where its engine keeps its other files too.
     pub(crate) fn folder(&self) -> &Path {
         if self.database().is_some() { Path::new(WORK_FOLDER) } else { &self.store }
+    }
+
+    /// The consoles of this store, and of engines on a database that were started here.
+    pub(crate) fn announcements(&self) -> impl Iterator<Item = Announcement> {
+        [self.folder(), Path::new(WORK_FOLDER)].into_iter().flat_map(Announcement::all_in)
     }
 
     /// The store's URL, if it is in PostgreSQL.

@@ -5,7 +5,7 @@
 //! curl -X PUT localhost:3000/orders/order-1 --json '{"item": "sled", "cents": 4200}'
 //! ```
 //!
-//! Then open <http://localhost:3000/admin>. An order of 50,000 cents or more waits for the signal
+//! Then open the link that it prints. An order of 50,000 cents or more waits for the signal
 //! `approval`. Kill the shop while it charges a card, and on restart that order waits for a person
 //! to decide, since the card may or may not have been charged.
 
@@ -43,7 +43,7 @@ struct Options {
     store: PathBuf,
     #[arg(long, default_value = "127.0.0.1:3000")]
     listen: SocketAddr,
-    /// An operator's token for the console
+    /// An operator's token for the console. With neither token, one is generated
     #[arg(long)]
     token: Option<String>,
     /// A reader's token for the console
@@ -148,16 +148,24 @@ async fn track_order(
     Ok(client.handle(ORDER, id).query(STAGE, ()).await? + "\n")
 }
 
+fn choose_access(options: &Options) -> Result<Access, Box<dyn std::error::Error>> {
+    if options.token.is_none() && options.read_token.is_none() {
+        return Ok(Access::generated(&options.store)?);
+    }
+    let mut access = Access::new();
+    for (role, token) in [(Role::Operator, &options.token), (Role::Reader, &options.read_token)] {
+        access = token.iter().try_fold(access, |access, token| access.token(role, token))?;
+    }
+    Ok(access)
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let options = Options::parse();
-    let mut access = Access::loopback();
-    for (role, token) in [(Role::Operator, options.token), (Role::Reader, options.read_token)] {
-        access = token.iter().try_fold(access, |access, token| access.token(role, token))?;
-    }
-    access.check_address(options.listen)?;
+    let access = choose_access(&options)?;
     let listener = tokio::net::TcpListener::bind(options.listen).await?;
     let url = format!("http://{}/admin", listener.local_addr()?);
+    let link = access.link(&url);
 
     let metrics = Metrics::install()?;
     let engine = open_engine(&options.store, Duration::from_secs(options.bank_seconds))?;
@@ -169,12 +177,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .with_state(engine.client())
         .nest_service("/admin", console.clone().router());
 
-    println!("The console is at {url}");
-    let serving = axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>());
+    println!("The console is at {link}");
     let stop = async move {
         _ = tokio::signal::ctrl_c().await;
         console.end_streams();
     };
-    serving.with_graceful_shutdown(stop).await?;
+    musher_console::serve(listener, app, stop).await;
     Ok(engine.shutdown(Duration::from_secs(10))?)
 }

@@ -23,7 +23,7 @@ function load(...options) {
   const child = spawn(LOAD, [...options, "--json"]);
   const announced = once(createInterface({ input: child.stderr }), "line");
   return {
-    url: async () => String(await announced).match(/http:\S+/)?.[0],
+    link: async () => String(await announced).match(/http:\S+/)?.[0] ?? "",
     /** @type {Promise<{ workflows_per_s: number, cpu_us_per_workflow: number }>} */
     figures: text(child.stdout).then((line) => (child.killed ? {} : JSON.parse(line))),
     stop: () => child.kill() && once(child, "exit"),
@@ -47,7 +47,9 @@ async function cost(tab, workflows) {
       const serving = page === "closed" ? [] : ["--console", "127.0.0.1:0"];
       const run = load("chain", "--workflows", workflows, ...serving);
       if (page !== "closed") {
-        await tab.goto(`${await run.url()}/ui/${page}`);
+        const link = await run.link();
+        await tab.goto(link);
+        await tab.goto(new URL(page, link).href);
         await tab.locator("h1").waitFor();
       }
       const { workflows_per_s, cpu_us_per_workflow } = await run.figures;
@@ -69,8 +71,11 @@ async function size(tab, workflows, store) {
   const idle = ["--rate", "1", "--seconds", "1200", "--store", store];
   const host = load("steady", ...idle, "--console", "127.0.0.1:0");
   try {
-    const url = await host.url();
-    const oldest = await fetch(`${url}/api/runs?oldest_first=true&limit=1`);
+    const link = await host.link();
+    const [url, token] = link.split("/ui/#token=");
+    await tab.goto(link);
+    const headers = { Authorization: `Bearer ${token}` };
+    const oldest = await fetch(`${url}/api/runs?oldest_first=true&limit=1`, { headers });
     const long = `run?id=${/** @type {{ runs: { id: string }[] }} */ (await oldest.json()).runs[0]?.id}`;
     const lists = ["", "runs", "runs?status=failed", "runs?label=a%3Db", "runs?id_prefix=a"];
     for (const page of [...lists, long, `${long}&tab=Events`, `${long}&as_of=50000`]) {

@@ -6,6 +6,7 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 
 use axum::extract::ConnectInfo;
 use axum::http::request::Parts;
@@ -15,9 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use crate::Problem;
-
-const TOKEN_LENGTH_MIN: usize = 16;
+use crate::{Problem, token};
 
 /// What a caller may do.
 #[derive(
@@ -37,39 +36,68 @@ pub enum Role {
 /// ```
 /// # use musher_console::{Access, Console, Role};
 /// # fn guard(console: Console, token: &str) -> Result<Console, musher::Error> {
-/// Ok(console.access(Access::loopback().token(Role::Operator, token)?))
+/// Ok(console.access(Access::new().token(Role::Operator, token)?))
 /// # }
 /// ```
 #[derive(Clone, Default)]
 pub struct Access {
     tokens: Vec<(Role, String)>,
-    by_host: bool,
-    /// The token in the store's announcement, for commands on this machine.
-    pub(crate) announced: Option<String>,
+    /// The one of the tokens that a link may show.
+    generated: Option<String>,
+    without_token: WithoutToken,
+}
+
+/// Who gets in with no token.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum WithoutToken {
+    #[default]
+    Nobody,
+    Loopback,
+    ChosenByHost,
 }
 
 impl Access {
-    /// Callers on this machine are operators, and all others are refused. This is the default.
-    ///
-    /// Serve the router with `into_make_service_with_connect_info::<SocketAddr>()`, so that it
-    /// can tell. Every user of the machine gets in; on a shared one, set a token.
-    pub fn loopback() -> Self {
+    /// Nobody gets in, until a [token](Self::token) is added.
+    pub fn new() -> Self {
         Self::default()
+    }
+
+    /// An operator's token is generated, and [`link`](Self::link) signs a browser in with it.
+    ///
+    /// It is kept as `console.token` in this folder, usually the store's, for its owner alone. So
+    /// it lasts through restarts, until that file is deleted.
+    pub fn generated(folder: impl AsRef<Path>) -> io::Result<Self> {
+        token::kept_in(folder.as_ref()).map(Self::with_generated)
+    }
+
+    pub(crate) fn with_generated(token: String) -> Self {
+        let tokens = vec![(Role::Operator, token.clone())];
+        Self { tokens, generated: Some(token), ..Self::new() }
+    }
+
+    /// Every user of this machine is an operator, as is whoever comes through a proxy on it that
+    /// adds no forwarding header. It suits only a machine that is yours alone.
+    ///
+    /// Use [`serve`](crate::serve), or `into_make_service_with_connect_info::<SocketAddr>()`, so
+    /// that the console can tell where callers are.
+    pub fn loopback() -> Self {
+        Self { without_token: WithoutToken::Loopback, ..Self::new() }
     }
 
     /// The host's own middleware decides, by putting a [`Role`] in the request's extensions.
     pub fn host() -> Self {
-        Self { by_host: true, ..Self::default() }
+        Self { without_token: WithoutToken::ChosenByHost, ..Self::new() }
     }
 
     /// Gives a role to callers who send this bearer token, from any address. Once there is a
     /// token, being on loopback is no longer enough.
     pub fn token(mut self, role: Role, token: &str) -> Result<Self, musher::Error> {
         let token = token.trim();
-        if token.len() < TOKEN_LENGTH_MIN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if !token::is_valid(token) {
             return Err(musher::Error::Invalid(format!(
-                "a token needs at least {TOKEN_LENGTH_MIN} ASCII characters and no spaces; \
-                 `openssl rand -hex 24` makes one"
+                "a token needs at least {} ASCII characters and no spaces; \
+                 `openssl rand -hex 24` makes one",
+                token::LENGTH_MIN
             )));
         }
         if self.tokens.iter().any(|(other, known)| known == token && *other != role) {
@@ -80,11 +108,23 @@ impl Access {
         Ok(self)
     }
 
+    /// A link to the console at `url`. It signs in if there is a [generated](Self::generated)
+    /// token, and shows no other.
+    pub fn link(&self, url: &str) -> String {
+        match &self.generated {
+            // Browsers send a fragment to no server, so it reaches no proxy's log.
+            Some(token) => format!("{}/ui/#token={token}", url.trim_end_matches('/')),
+            None => url.into(),
+        }
+    }
+
     /// Refuses to listen beyond loopback while there is no token.
     pub fn check_address(&self, address: SocketAddr) -> io::Result<()> {
-        if self.is_loopback_only() && !address.ip().is_loopback() {
+        let is_guarded =
+            !self.tokens.is_empty() || self.without_token == WithoutToken::ChosenByHost;
+        if !is_guarded && !address.ip().is_loopback() {
             let problem = format!(
-                "other machines could reach {address}, and the console has no token; \
+                "other machines could reach {address}, and the console was given no token; \
                  set one, or listen on 127.0.0.1"
             );
             return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
@@ -92,39 +132,48 @@ impl Access {
         Ok(())
     }
 
-    fn is_loopback_only(&self) -> bool {
-        self.tokens.is_empty() && !self.by_host
+    pub(crate) fn admits_nobody(&self) -> bool {
+        self.tokens.is_empty() && self.without_token == WithoutToken::Nobody
     }
 
-    /// The caller's role, if it is at least the one `needed`.
-    pub(crate) fn admit(&self, request: &Parts, needed: Role) -> Result<Role, Problem> {
+    /// The caller's role. `announced` is the token of commands that have read the store's folder.
+    pub(crate) fn role(&self, request: &Parts, announced: Option<&str>) -> Result<Role, Problem> {
         check_same_origin(request)?;
-        let role = self.role(request)?;
-        if role < needed {
-            return Err(Problem::forbidden("this takes an operator, and you may only read"));
-        }
-        Ok(role)
-    }
-
-    fn role(&self, request: &Parts) -> Result<Role, Problem> {
-        if let Some(role) = request.extensions.get::<Role>().filter(|_| self.by_host) {
+        if self.without_token == WithoutToken::ChosenByHost
+            && let Some(role) = request.extensions.get::<Role>()
+        {
             return Ok(*role);
         }
-        match bearer_token(request) {
-            Some(token) => self.role_of(token).ok_or_else(|| {
-                unauthorized("the token is not one of this console's; check it and the address")
-            }),
-            None if self.is_loopback_only() => check_loopback(request).map(|()| Role::Operator),
-            None if self.tokens.is_empty() => {
-                Err(Problem::forbidden("the service has given you no role; sign in to it first"))
-            }
-            None => Err(unauthorized("this takes a token; send `Authorization: Bearer TOKEN`")),
+        let sent = bearer_token(request);
+        if let Some(role) = sent.and_then(|sent| self.role_of(sent, announced)) {
+            return Ok(role);
         }
+        if self.admits_nobody() {
+            return Err(Problem::forbidden(
+                "this console is closed until its service says who gets in; give \
+                 `Console::access` one of `Access::generated(folder)`, \
+                 `Access::new().token(role, token)` and `Access::host()`",
+            ));
+        }
+        if sent.is_some() {
+            let detail = "the token is not one of this console's; check it and the address";
+            return Err(unauthorized(detail));
+        }
+        if !self.tokens.is_empty() {
+            return Err(unauthorized(
+                "this takes a token; send `Authorization: Bearer TOKEN`. A generated one is in \
+                 `console.token`, in the store's folder",
+            ));
+        }
+        if self.without_token == WithoutToken::Loopback {
+            return check_loopback(request).map(|()| Role::Operator);
+        }
+        Err(Problem::forbidden("the service has given you no role; sign in to it first"))
     }
 
-    fn role_of(&self, token: &str) -> Option<Role> {
-        let announced = self.announced.iter().map(|known| (Role::Operator, known));
-        let mut known = self.tokens.iter().map(|(role, known)| (*role, known)).chain(announced);
+    fn role_of(&self, token: &str, announced: Option<&str>) -> Option<Role> {
+        let given = self.tokens.iter().map(|(role, known)| (*role, known.as_str()));
+        let mut known = given.chain(announced.map(|known| (Role::Operator, known)));
         known.find(|(_, it)| it.as_bytes().ct_eq(token.as_bytes()).into()).map(|(role, _)| role)
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::builtin::Mask;
 use crate::census::Census;
-use crate::{Access, Metrics, Problem};
+use crate::{Access, Announcement, Metrics, Problem};
 
 /// The largest value by default, and room for what surrounds it.
 const BODY_BYTES: usize = 9 << 20;
@@ -25,6 +25,8 @@ const BACKUPS_MAX: usize = 2;
 pub struct Console {
     pub(crate) client: Client,
     pub(crate) access: Access,
+    /// What the command line was told, with a token that admits it whatever the access.
+    pub(crate) announced: Option<Announcement>,
     pub(crate) body_bytes: usize,
     pub(crate) metrics: Option<Metrics>,
     pub(crate) scratch: PathBuf,
@@ -40,11 +42,13 @@ pub struct Console {
 }
 
 impl Console {
-    /// A console that admits only [callers on this machine](Access::loopback).
+    /// A console that is closed until [`access`](Self::access) says who gets in. Callbacks and
+    /// `/healthz` work meanwhile, and a [`Listener`](crate::Listener) generates a token.
     pub fn new(client: Client) -> Self {
         Self {
             client,
-            access: Access::loopback(),
+            access: Access::new(),
+            announced: None,
             body_bytes: BODY_BYTES,
             metrics: None,
             scratch: std::env::temp_dir(),

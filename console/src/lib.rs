@@ -1,20 +1,22 @@
 //! The HTTP API and web UI of the Musher workflow engine, as an axum router.
 //!
 //! ```no_run
-//! use std::net::SocketAddr;
-//!
-//! use musher_console::Console;
+//! use musher_console::{Access, Console};
 //!
 //! # async fn serve(engine: musher::Engine) -> std::io::Result<()> {
-//! let app = axum::Router::new().nest_service("/admin", Console::new(engine.client()).router());
-//! let listener = tokio::net::TcpListener::bind("127.0.0.1:3000").await?;
-//! axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await
+//! let access = Access::generated("data")?;
+//! println!("The console is at {}", access.link("http://127.0.0.1:3000/admin"));
+//! let console = Console::new(engine.client()).access(access);
+//! let app = axum::Router::new().nest_service("/admin", console.router());
+//! let socket = tokio::net::TcpListener::bind("127.0.0.1:3000").await?;
+//! musher_console::serve(socket, app, std::future::pending()).await;
+//! # Ok(())
 //! # }
 //! ```
 //!
 //! | To | See |
 //! |---|---|
-//! | Mount it in a service's router | [`Console`] |
+//! | Mount it in a service's router | [`Console`], [`serve`] |
 //! | Serve it on a port of its own | [`Listener`] |
 //! | Choose who gets in | [`Access`] |
 //! | Serve `/metrics` | [`Metrics`] |
@@ -26,6 +28,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod access;
+mod announcement;
 // For the command line alone, which is released with this crate. The stable API is the HTTP one.
 #[doc(hidden)]
 pub mod api;
@@ -35,18 +38,20 @@ mod connections;
 mod console;
 mod http;
 mod metrics;
+mod private;
 mod problem;
 mod server;
 mod story;
+mod token;
 
 pub use self::metrics::Metrics;
 pub use access::{Access, Role};
-
+pub use connections::serve;
 pub use console::Console;
 pub use problem::Problem;
 pub use server::{Listener, Server};
 #[doc(hidden)]
-pub use {builtin::is_builtin, server::Announcement};
+pub use {announcement::Announcement, builtin::is_builtin, private::create_private_folder};
 
 /// Has the tests compile the Rust in the docs.
 #[cfg(doctest)]

@@ -1,17 +1,14 @@
 //! Serving a console on a port of its own, where the command line can find it.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::{Console, connections};
-
-const ANNOUNCEMENT: &str = "console.json";
+use crate::{Access, Announcement, Console, connections, token};
 
 /// A port for a console. Its address is known before the engine opens, for callback URLs.
 ///
@@ -21,32 +18,23 @@ const ANNOUNCEMENT: &str = "console.json";
 /// let engine = musher::Engine::builder().open(&folder)?;
 /// let listener = Listener::bind("127.0.0.1:0")?.announce(&folder);
 /// let server = listener.serve(Console::new(engine.client()))?;
+/// println!("The console is at {}", server.link());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
-    folder: Option<PathBuf>,
-}
-
-/// A console that is being served, on a thread of its own, until this is dropped.
-#[derive(Debug)]
-#[must_use = "the console stops when this is dropped"]
-pub struct Server {
-    stop: Option<oneshot::Sender<()>>,
-    thread: Option<JoinHandle<()>>,
     announcement: Option<PathBuf>,
 }
 
-/// Where the console of a store's engine is. It is kept in the store's folder, for its owner alone.
-#[derive(Clone, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Announcement {
-    /// The console's URL.
-    pub url: String,
-    /// An operator's token. No other console takes it, so a stale file cannot mislead.
-    pub token: String,
+/// A console that is being served, on a thread of its own, until this is dropped.
+#[must_use = "the console stops when this is dropped"]
+pub struct Server {
+    link: String,
+    stop: Option<oneshot::Sender<()>>,
+    thread: Option<JoinHandle<()>>,
+    announcement: Option<PathBuf>,
 }
 
 impl Listener {
@@ -59,14 +47,22 @@ impl Listener {
             io::Error::new(cause.kind(), problem)
         })?;
         socket.set_nonblocking(true)?;
-        Ok(Self { address: socket.local_addr()?, socket, folder: None })
+        Ok(Self { address: socket.local_addr()?, socket, announcement: None })
     }
 
     /// Keeps a note in the store's folder while the console is served, so that `musher --store`
     /// finds it.
     #[must_use]
     pub fn announce(self, store: impl AsRef<Path>) -> Self {
-        Self { folder: Some(store.as_ref().into()), ..self }
+        Self { announcement: Some(Announcement::path(store.as_ref())), ..self }
+    }
+
+    /// Like [`announce`](Self::announce), in a folder that the engines of a database share.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn announce_among_others(self, folder: &Path) -> Self {
+        let path = Announcement::path_for_port(folder, self.address.port());
+        Self { announcement: Some(path), ..self }
     }
 
     /// The console's URL, as seen from this machine.
@@ -80,32 +76,27 @@ impl Listener {
         format!("http://{address}")
     }
 
-    /// Begins to serve, if the [access](crate::Access::check_address) suits the address. It needs
-    /// no async runtime.
+    /// Begins to serve, if the [access](Access::check_address) suits the address. It needs no async
+    /// runtime.
+    ///
+    /// A console that admits nobody gets a [generated](Access::generated) token, which is kept
+    /// where it is announced. [`Server::link`] signs in with it.
     pub fn serve(self, mut console: Console) -> io::Result<Server> {
         console.access.check_address(self.address)?;
-        let announcement = console.admit_commands(self.url())?;
+        if console.access.admits_nobody() {
+            console.access = match self.announcement.as_deref().and_then(Path::parent) {
+                Some(folder) => Access::generated(folder)?,
+                None => Access::with_generated(token::random()?),
+            };
+        }
+        let link = console.access.link(&self.url());
+        let announcement = Announcement::new(self.url())?;
+        console.announced = Some(announcement.clone());
         let (stop, stopped) = oneshot::channel();
         let thread = Some(serve_on_thread(self.socket, console, stopped)?);
-        let path = self.folder.map(|folder| folder.join(ANNOUNCEMENT));
-        let server = Server { stop: Some(stop), thread, announcement: path };
+        let server = Server { link, stop: Some(stop), thread, announcement: self.announcement };
         server.announcement.iter().try_for_each(|path| announcement.write(path))?;
         Ok(server)
-    }
-}
-
-impl Console {
-    /// Leaves a note in the store's folder, so that `musher --store` finds a console
-    /// that is mounted in the service's own router. The `url` includes its prefix.
-    pub fn announce(mut self, store: impl AsRef<Path>, url: &str) -> io::Result<Self> {
-        self.admit_commands(url.into())?.write(&store.as_ref().join(ANNOUNCEMENT))?;
-        Ok(self)
-    }
-
-    fn admit_commands(&mut self, url: String) -> io::Result<Announcement> {
-        let token = random_token()?;
-        self.access.announced = Some(token.clone());
-        Ok(Announcement { url, token })
     }
 }
 
@@ -120,7 +111,7 @@ fn serve_on_thread(
         tokio::net::TcpListener::from_std(socket)?
     };
     std::thread::Builder::new().name("musher-console".into()).spawn(move || {
-        runtime.spawn(connections::serve(socket, console.router(), connections::BOUNDS));
+        runtime.spawn(connections::serve(socket, console.router(), std::future::pending()));
         // A request may be what ended the engine's work, so its answer gets a moment to leave.
         runtime.block_on(async {
             _ = stopped.await;
@@ -130,10 +121,11 @@ fn serve_on_thread(
     })
 }
 
-fn random_token() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|cause| io::Error::other(cause.to_string()))?;
-    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
+impl Server {
+    /// A link to the console, which signs in if its token was generated.
+    pub fn link(&self) -> &str {
+        &self.link
+    }
 }
 
 impl Drop for Server {
@@ -144,30 +136,8 @@ impl Drop for Server {
     }
 }
 
-impl Announcement {
-    /// The announcement in a store's folder. An engine that was killed leaves its own behind.
-    pub fn read(store: impl AsRef<Path>) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(store.as_ref().join(ANNOUNCEMENT))?)?)
-    }
-
-    fn write(&self, path: &Path) -> io::Result<()> {
-        let draft = path.with_extension("new");
-        let write = || {
-            let mut options = File::options();
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-            let mut file = options.write(true).create(true).truncate(true).open(&draft)?;
-            file.write_all(&serde_json::to_vec(self)?)?;
-            fs::rename(&draft, path)
-        };
-        write().map_err(|cause| {
-            io::Error::new(cause.kind(), format!("could not write {}: {cause}", path.display()))
-        })
-    }
-}
-
-impl std::fmt::Debug for Announcement {
+impl std::fmt::Debug for Server {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Announcement").field("url", &self.url).finish_non_exhaustive()
+        f.debug_struct("Server").finish_non_exhaustive()
     }
 }

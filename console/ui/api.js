@@ -19,6 +19,15 @@ export function signIn(token) {
   sessionStorage.setItem(TOKEN, token.trim());
 }
 
+/** Takes the token of a link that signs in, for every tab, and keeps it out of the address bar. */
+export function signInByLink() {
+  const token = /^#token=(\w+)$/.exec(location.hash)?.[1];
+  if (!token) return;
+  sessionStorage.removeItem(TOKEN);
+  localStorage.setItem(TOKEN, token);
+  history.replaceState(null, "", "#/");
+}
+
 /** @param {Fields} fields */
 export function queryOf(fields) {
   const query = new URLSearchParams();
@@ -43,10 +52,12 @@ export function parse(text) {
 
 /** @param {string} path @param {RequestInit} options */
 async function send(path, options = {}) {
-  const token = sessionStorage.getItem(TOKEN);
+  const storage = sessionStorage.getItem(TOKEN) ? sessionStorage : localStorage;
+  const token = storage.getItem(TOKEN);
   const headers = new Headers(options.headers);
   if (token) headers.set("Authorization", `Bearer ${token}`);
   const response = await fetch(`../api/${path}`, { ...options, headers });
+  if (response.status === 401 && storage.getItem(TOKEN) === token) storage.removeItem(TOKEN);
   const role = response.headers.get("Musher-Role");
   if (role) caller.isOperator = role === "operator";
   if (response.ok) return response;

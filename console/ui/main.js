@@ -1,6 +1,6 @@
 // Routes, and what surrounds every page.
 
-import { get } from "./api.js";
+import { get, signInByLink } from "./api.js";
 import { fixture } from "./dom.js";
 import { attention } from "./pages/attention.js";
 import { run } from "./pages/run.js";
@@ -16,6 +16,7 @@ const finder = /** @type {HTMLInputElement} */ (fixture("#find input"));
 let shown = "";
 
 function route() {
+  signInByLink();
   const [path = "", search] = location.hash.slice(2).split("?");
   const query = new URLSearchParams(search);
   const section = PAGES.has(path) ? `#/${path.replace(/s?$/, "s")}` : "#/";

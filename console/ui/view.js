@@ -10,6 +10,9 @@ const REST_MAX = 10_000;
 /** A page rests this many times as long as it took to draw, so a busy engine is asked less. */
 const REST_FACTOR = 30;
 const LIFETIME = 10_000;
+const SIGN_IN_HELP =
+  "Open the link that was printed at start-up, or give a valid token, which is kept until this " +
+  "tab is closed. A generated one is in `console.token`, in the store's folder.";
 
 /** @type {{ page: Page, query: URLSearchParams } | undefined} */
 let current;
@@ -100,7 +103,7 @@ function signInView() {
     "section",
     { class: "card narrow" },
     h("h1", {}, "Sign in"),
-    h("p", {}, "This console needs a valid token. It is kept until this tab is closed."),
+    h("p", {}, prose(SIGN_IN_HELP)),
     form({ class: "filters" }, submit, field("Token", token), h("button", {}, "Sign in")),
   );
   return { title: "Sign in", content };

@@ -22,13 +22,20 @@ pub(super) fn run(Args { file }: Args, context: &Context) -> Result<Exit> {
     let totals = match Found::at(&context.place)? {
         Found::Store(source) => store::backup(&*source, &file)?,
         Found::Engine(remote) => {
-            let copy = File::create_new(&file)
+            let copy = create_private(&file)
                 .with_context(|| format!("could not create the backup {}", file.display()))?;
             context.output.note("The engine is writing its backup.");
             download(&remote, copy, &file).inspect_err(|_| drop(fs::remove_file(&file)))?
         }
     };
     report(context, "Backed up", totals)
+}
+
+fn create_private(path: &Path) -> std::io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create_new(true).open(path)
 }
 
 fn download(remote: &Remote, mut copy: File, path: &Path) -> Result<Totals> {

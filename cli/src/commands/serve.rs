@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use musher::Client;
 use musher_flows::dag::{Change, Folder};
-use serde_json::json;
 
 use crate::flows::{self, ActionOptions};
 use crate::hosting::{Listen, Site, until_stopped};
@@ -39,10 +38,8 @@ pub(super) fn run(Args { dir, mut listen, actions }: Args, context: &Context) ->
     listen.listen.get_or_insert((Ipv4Addr::LOCALHOST, PORT).into());
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     let site = Site::claim(&context.place, &listen)?;
-    let url = site.url();
     let host = flows::open(site, &context.place, actions.settings(), |_| {})?;
-    let announce =
-        || context.output.show(&json!({ "url": url }), |_| format!("The console is at {url}"));
+    let announce = || host.show_link(&context.output);
     until_stopped(watch(folder, &host.engine, announce, context))?.transpose()?;
     host.close()?;
     Ok(Exit::Success)

@@ -1,5 +1,6 @@
 //! Sending the API's requests to a live engine or to a store, alike.
 
+mod address;
 mod remote;
 
 use std::pin::pin;
@@ -117,7 +118,7 @@ pub(crate) enum Found {
 impl Found {
     pub(crate) fn at(place: &Place) -> Result<Self> {
         if let Some(url) = &place.url {
-            return Ok(Self::Engine(Remote::new(url, place.token.clone())?));
+            return Ok(Self::Engine(Remote::named(url, place)?));
         }
         place.check_exists()?;
         let found = patiently(|| match place.try_store() {
@@ -139,6 +140,6 @@ impl Found {
 
 /// The console that the store's folder names, if it answers.
 fn announced(place: &Place) -> Option<Remote> {
-    let Announcement { url, token, .. } = Announcement::read(place.folder()).ok()?;
-    Remote::new(&url, Some(token)).ok().filter(Remote::answers)
+    let connect = |Announcement { url, token, .. }| Remote::new(&url, Some(token)).ok();
+    Announcement::all_in(place.folder()).into_iter().filter_map(connect).find(Remote::answers)
 }

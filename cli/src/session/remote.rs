@@ -1,34 +1,41 @@
 //! Calling a console over HTTP.
 
 use std::io::{BufReader, Read};
-use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use musher_console::Problem;
 use musher_console::api::{BACKUP_PATH, Endpoint, GetAbout, Kind};
-use ureq::http::{Request, Uri, header, request};
+use ureq::http::{Request, header, request};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, Body};
+
+use super::address::Address;
+use crate::place::Place;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) struct Remote {
     agent: Agent,
-    base: String,
+    address: Address,
     token: Option<String>,
 }
 
 impl Remote {
+    /// The console of `--url`. Its token is the link's, the option's, or else the one that it has
+    /// announced here, which no other address is sent.
+    pub(super) fn named(url: &str, place: &Place) -> Result<Self> {
+        let mut remote = Self::new(url, None)?;
+        let is_same = |url: &str| Address::parse(url).is_ok_and(|it| it.is_same(&remote.address));
+        let announced = || place.announcements().find(|it| is_same(&it.url)).map(|it| it.token);
+        let linked = url.trim().split_once("#token=").map(|(_, token)| token.to_owned());
+        remote.token = linked.or_else(|| place.token.clone()).or_else(announced);
+        Ok(remote)
+    }
+
     pub(super) fn new(url: &str, token: Option<String>) -> Result<Self> {
-        // People paste the address that their browser shows.
-        let base = url.split(['#', '?']).next().unwrap_or(url).trim().trim_end_matches('/');
-        let base = base.strip_suffix("/ui").unwrap_or(base);
-        let uri = base.parse::<Uri>().ok();
-        let uri = uri.filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let Some(host) = uri.as_ref().and_then(Uri::host) else {
-            bail!("`{url}` is not a console's URL; write it like http://127.0.0.1:7433");
-        };
+        let address = Address::parse(url)?;
         #[allow(deprecated, reason = "the other provider takes minutes to build")]
         let provider = rustls::crypto::ring::default_provider();
         _ = provider.install_default();
@@ -36,11 +43,13 @@ impl Remote {
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_PATIENCE));
-        let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-        if host == "localhost" || address.is_ok_and(|address| address.is_loopback()) {
+        if address.is_encrypted() {
+            config = config.tls_config(TlsConfig::builder().root_certs(system_roots()).build());
+        }
+        if address.is_loopback() {
             config = config.proxy(None);
         }
-        Ok(Self { agent: config.build().into(), base: base.into(), token })
+        Ok(Self { agent: config.build().into(), address, token })
     }
 
     pub(super) fn answers(&self) -> bool {
@@ -48,7 +57,7 @@ impl Remote {
     }
 
     pub(super) fn call<E: Endpoint>(&self, request: &E) -> Result<E::Answer> {
-        let url = format!("{}{}", self.base, E::PATH);
+        let url = format!("{}{}", self.address.url, E::PATH);
         let body = if E::KIND == Kind::Read {
             self.send(
                 Request::get(format!("{url}?{}", serde_html_form::to_string(request)?)),
@@ -64,7 +73,7 @@ impl Remote {
 
     /// The answer begins only once the whole backup is written, however long that takes.
     pub(crate) fn backup(&self) -> Result<impl Read> {
-        let request = Request::post(format!("{}{BACKUP_PATH}", self.base));
+        let request = Request::post(format!("{}{BACKUP_PATH}", self.address.url));
         Ok(self.send(request, &[], None)?.into_reader())
     }
 
@@ -79,23 +88,39 @@ impl Remote {
         }
         let request =
             self.agent.configure_request(request.body(body)?).timeout_recv_response(patience);
-        let response = self.agent.run(request.build()).map_err(|cause| {
-            anyhow!("no answer from {}: {cause}; check that its engine is running", self.base)
-        })?;
+        let response = self.agent.run(request.build()).map_err(|cause| self.silence(&cause))?;
         let (status, mut body) = (response.status(), response.into_body());
         if status.is_success() {
             return Ok(body);
         }
         match serde_json::from_slice::<Problem>(&body.read_to_vec()?) {
             Ok(problem) if problem.code == "unauthorized" => {
-                bail!("{} needs a valid token; give it in MUSHER_TOKEN or --token", self.base)
+                bail!(
+                    "{} needs a valid token; give it in MUSHER_TOKEN or --token, or name its \
+                     folder with --store",
+                    self.address
+                )
             }
             Ok(problem) => Err(problem.into()),
             Err(_) => bail!("{} ({status})", self.stranger()),
         }
     }
 
-    fn stranger(&self) -> String {
-        format!("{} does not answer as a console does; check the URL and its prefix", self.base)
+    fn silence(&self, cause: &ureq::Error) -> anyhow::Error {
+        let remedy = if cause.to_string().contains("certificate") {
+            "add its issuer to the system's trust store, or name that in SSL_CERT_FILE"
+        } else {
+            "check that its engine is running"
+        };
+        anyhow!("no answer from {}: {cause}; {remedy}", self.address)
     }
+
+    fn stranger(&self) -> String {
+        format!("{} does not answer as a console does; check the URL and its prefix", self.address)
+    }
+}
+
+fn system_roots() -> RootCerts {
+    let found = rustls_native_certs::load_native_certs().certs;
+    found.iter().map(|certificate| Certificate::from_der(certificate).to_owned()).into()
 }

@@ -1,5 +1,6 @@
 //! The `musher` binary, as a user runs it.
 
+mod access;
 mod dags;
 mod help;
 mod oozie;

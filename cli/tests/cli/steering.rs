@@ -24,7 +24,7 @@ fn steering_has_the_same_effect_with_and_without_an_engine() {
     for ((lines, id, expected), is_live) in CASES.iter().flat_map(|it| [(it, false), (it, true)]) {
         let desk = left_behind();
         let live = is_live.then(|| service::open(&desk));
-        let _server = live.as_ref().map(|it| service::serve(&desk, it, Access::loopback()));
+        let _server = live.as_ref().map(|it| service::serve(&desk, it, Access::new()));
         lines.iter().for_each(|line| drop(desk.run(line).ok()));
         if !is_live {
             let stalled = desk.run("list --status stalled --json").json();
@@ -68,11 +68,11 @@ fn a_live_engine_is_found_unaided_or_by_url_and_token() {
     let desk = Desk::new();
     let engine = service::open(&desk);
     desk.run("list").assert_refused("--url");
-    let access = Access::loopback().token(Role::Reader, TOKEN).unwrap();
+    let access = Access::new().token(Role::Reader, TOKEN).unwrap();
     let (_server, url) = service::serve(&desk, &engine, access);
     assert_eq!(desk.run("start pay 3 --id p --wait --json").json()[0]["result"], 3);
     desk.run("start order --id o").ok();
-    desk.run(&format!("list --url {url}")).assert_refused("MUSHER_TOKEN");
+    Desk::new().run(&format!("list --url {url}")).assert_refused("MUSHER_TOKEN");
     let remote = |line| desk.run(&format!("{line} --url '{url}/ui/#/runs' --token {TOKEN}"));
     assert_eq!(remote("query o name --json").json(), [json!("an order")]);
     remote("cancel o").assert_refused("only read");

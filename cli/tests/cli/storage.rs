@@ -15,7 +15,7 @@ fn a_backup_restores_whether_or_not_an_engine_was_running() {
     let runs = desk.run("list --json").json();
     desk.run("backup cold").ok();
     let engine = service::open(&desk);
-    let _server = service::serve(&desk, &engine, Access::loopback());
+    let _server = service::serve(&desk, &engine, Access::new());
     assert_eq!(desk.run("backup hot --json").json()[0]["runs"], 2);
     desk.run("backup cold").assert_refused("cold");
     for file in ["cold", "hot"] {

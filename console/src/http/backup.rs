@@ -41,8 +41,10 @@ fn write_copy(console: &Console) -> Result<File, Problem> {
         let folder = console.scratch.display();
         Problem::internal(format!("{folder}: {cause}; choose another with `Console::scratch`"))
     };
-    let folder = tempfile::Builder::new().prefix("musher-backup-").tempdir_in(&console.scratch);
-    let folder = folder.map_err(unusable)?;
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let folder = builder.prefix("musher-backup-").tempdir_in(&console.scratch).map_err(unusable)?;
     let path = folder.path().join("backup");
     console.client.backup(&path).wait()?;
     File::open(path).map_err(unusable)

@@ -12,7 +12,7 @@ mod ui;
 
 use axum::Router;
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::map_response;
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 
 use crate::{Console, Problem};
@@ -24,6 +24,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 impl Console {
     /// The routes. Mount them under any prefix with [`Router::nest_service`], or serve them alone.
+    /// [`serve`](crate::serve) bounds the connections, which a router cannot.
     pub fn router(self) -> Router {
         let unknown = async || Problem::not_found("no such route; `api/openapi.json` lists them");
         let wrong_method = async || {
@@ -40,6 +41,7 @@ impl Console {
             .fallback(unknown)
             .method_not_allowed_fallback(wrong_method)
             .layer(map_response(add_safety_headers))
+            .layer(from_fn_with_state(self.clone(), guard::close_for_strangers))
             .with_state(self)
     }
 }

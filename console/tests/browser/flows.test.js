@@ -5,7 +5,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { layOut } from "../../ui/run/layout.js";
-import { act, launch, openTab, scratch, serve, snap, statusIs } from "./support.js";
+import { act, launch, scratch, serve, signedInTab, snap, statusIs } from "./support.js";
 
 const browser = await launch();
 after(() => browser.close());
@@ -39,8 +39,9 @@ test("a failed task is found in the graph, its log read, and the run rerun", asy
   mkdirSync(dags);
   writeFileSync(join(dags, "sales.yml"), dag(flag));
   const options = ["serve", dags, "--store", join(folder, "store"), "--listen", "0"];
-  const [{ url }, page] = [await serve(t, "musher", options), await openTab(t, browser)];
-  await page.goto(`${url}/ui/#/schedule?name=sales`);
+  const server = await serve(t, "musher", options);
+  const page = await signedInTab(t, browser, server);
+  await page.goto(`${server.url}/ui/#/schedule?name=sales`);
   await act(page, "Trigger");
   await page.locator("a.square").click();
   await statusIs(page, "failed");

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { after, test } from "node:test";
-import { act, launch, openTab, scratch, serve, snap, statusIs } from "./support.js";
+import { act, launch, openTab, scratch, serve, signedInTab, snap, statusIs } from "./support.js";
 
 const browser = await launch();
 after(() => browser.close());
@@ -25,9 +25,8 @@ async function openShop(test, { store = scratch(test), port = 0, bank = 0, optio
 }
 
 test("a stalled run is found, explained and repaired", async (t) => {
-  const [shop, page] = [await openShop(t, { bank: 3600 }), await openTab(t, browser)];
-  await page.goto(shop.url);
-  await page.getByText("Nothing needs attention.").waitFor();
+  const shop = await openShop(t, { bank: 3600 });
+  const page = await signedInTab(t, browser, shop);
   await shop.order("order-17", 4200);
   await shop.order("order-18", 900, "harness");
   for (const id of ["order-17", "order-18"]) {
@@ -76,7 +75,8 @@ test("a stalled run is found, explained and repaired", async (t) => {
 });
 
 test("a run is started, steered, wound back and forked", async (t) => {
-  const [shop, page] = [await openShop(t), await openTab(t, browser)];
+  const shop = await openShop(t);
+  const page = await signedInTab(t, browser, shop);
   await page.goto(`${shop.url}/ui/#/runs`);
   await page.getByRole("button", { name: "Start a run" }).click();
   await page.getByRole("dialog").getByLabel("Workflow").selectOption("order");
@@ -109,7 +109,8 @@ test("a run is started, steered, wound back and forked", async (t) => {
 });
 
 test("the list filters, updates by itself, works by keyboard and shows ids as text", async (t) => {
-  const [shop, page] = [await openShop(t), await openTab(t, browser)];
+  const shop = await openShop(t);
+  const page = await signedInTab(t, browser, shop);
   const odd = '<img src=x onerror="throw 1">`#?&/..';
   await shop.order("small", 1);
   await shop.order(odd, 50_000);
@@ -132,6 +133,23 @@ test("the list filters, updates by itself, works by keyboard and shows ids as te
   assert.notEqual(await background(), light);
 });
 
+test("the printed link signs in every tab, and leaves the address bar", async (t) => {
+  const [shop, page] = [await openShop(t), await openTab(t, browser)];
+  await page.goto(shop.url);
+  await page.getByRole("heading", { name: "Sign in" }).waitFor();
+  await page.goto(shop.link);
+  await page.getByText("Nothing needs attention.").waitFor();
+  assert.equal(page.url(), `${shop.url}/ui/#/`);
+  const other = await page.context().newPage();
+  await other.goto(`${shop.url}/ui/#/runs`);
+  await other.getByRole("button", { name: "Start a run" }).waitFor();
+
+  await shop.kill();
+  await openShop(t, { port: shop.port });
+  await other.getByRole("heading", { name: "Sign in" }).waitFor();
+  assert.equal(await other.evaluate(() => localStorage.length), 0);
+});
+
 test("a reader signs in, and has no buttons", async (t) => {
   const token = "a-token-for-reading";
   const shop = await openShop(t, { options: ["--read-token", token] });
@@ -147,7 +165,8 @@ test("a reader signs in, and has no buttons", async (t) => {
 });
 
 test("a page of another origin on this machine can neither read nor steer", async (t) => {
-  const [shop, page] = [await openShop(t), await openTab(t, browser)];
+  const shop = await openShop(t);
+  const page = await signedInTab(t, browser, shop);
   await shop.order("large", 50_000);
   const other = createServer((_, response) => response.end("another site")).listen(0, "127.0.0.1");
   await once(other, "listening");
@@ -163,12 +182,13 @@ test("a page of another origin on this machine can neither read nor steer", asyn
     return tries.map((it) => it.value?.type ?? it.status);
   }, `${shop.url}/api`);
   assert.deepEqual(outcomes, ["rejected", "rejected", "opaque"]);
-  const { run } = await (await fetch(`${shop.url}/api/run?id=large`)).json();
-  assert.equal(run.status, "running");
+  await page.goto(`${shop.url}/ui/#/run?id=large`);
+  await statusIs(page, "running");
 });
 
 test("a schedule's gaps are backfilled from its grid, and it is triggered and paused", async (t) => {
-  const [shop, page] = [await openShop(t), await openTab(t, browser)];
+  const shop = await openShop(t);
+  const page = await signedInTab(t, browser, shop);
   await page.goto(`${shop.url}/ui/#/schedules`);
   await page.getByRole("link", { name: "nightly-sales" }).waitFor();
   await snap(page, "schedules");

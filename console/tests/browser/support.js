@@ -24,7 +24,7 @@ export function scratch(test) {
 }
 
 /**
- * Runs a program that prints its console's URL, until the test ends.
+ * Runs a program that prints a link to its console, until the test ends.
  * @param {import("node:test").TestContext} test
  * @param {string} program
  * @param {string[]} options
@@ -42,8 +42,8 @@ export async function serve(test, program, options) {
   };
   test.after(kill);
   for await (const line of createInterface({ input: child.stdout })) {
-    const url = line.match(/http:\S+/)?.[0];
-    if (url) return { url, kill };
+    const link = line.match(/http:\S+/)?.[0];
+    if (link) return { link, url: link.split("/ui/")[0], kill };
   }
   throw new Error(`${program} ended without a console: ${log}`);
 }
@@ -66,6 +66,19 @@ export async function openTab(test, browser, options = {}) {
     await context.close();
     assert.deepEqual(faults, []);
   });
+  return page;
+}
+
+/**
+ * A tab that has followed the link which a program printed.
+ * @param {import("node:test").TestContext} test
+ * @param {import("playwright-core").Browser} browser
+ * @param {{ link: string }} program
+ */
+export async function signedInTab(test, browser, { link }) {
+  const page = await openTab(test, browser);
+  await page.goto(link);
+  await page.getByText("Nothing needs attention.").waitFor();
   return page;
 }
 

@@ -1,7 +1,10 @@
 //! Who gets in.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
 use axum::http::Request;
-use musher_console::Listener;
+use musher_console::{Announcement, Listener};
 
 use crate::support::*;
 
@@ -17,8 +20,91 @@ fn start() -> Value {
     json!({ "workflow": "adder", "id": "a", "input": 1 })
 }
 
+async fn list_with(rig: &Rig, token: &str) -> Reply {
+    rig.send(Request::get("/api/runs").header("authorization", format!("Bearer {token}")), "").await
+}
+
+fn token_in(link: &str) -> &str {
+    link.split_once("/ui/#token=").unwrap().1
+}
+
 #[tokio::test]
-async fn without_a_token_only_direct_local_callers_get_in() {
+async fn a_console_is_closed_until_its_service_says_who_gets_in() {
+    let mut rig = Rig::new();
+    rig.router = Console::new(rig.engine.client()).router();
+    for reply in [
+        rig.get("/api/runs").await,
+        rig.get("/metrics").await,
+        rig.post("/api/backup", "").await,
+        rig.send(post("/api/run/start").extension(Role::Operator), start()).await,
+        list_with(&rig, "").await,
+    ] {
+        reply.assert_refused(403, "`Console::access`");
+    }
+    assert_eq!(rig.get("/healthz").await.status, 200);
+}
+
+#[tokio::test]
+async fn an_announcement_admits_commands_whatever_the_access_and_whenever_it_is_set() {
+    let folder = tempfile::tempdir().unwrap();
+    let announce = |console: Console| console.announce(&folder, "http://127.0.0.1:1").unwrap();
+    let rig = Rig::new().configured(|it| announce(it).access(Access::new()));
+    list_with(&rig, &Announcement::all_in(folder.path())[0].token).await.ok();
+    rig.get("/api/runs").await.assert_refused(403, "closed");
+}
+
+#[tokio::test]
+async fn a_generated_token_is_needed_on_loopback_and_may_come_before_the_store() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().join("data");
+    let access = Access::generated(&folder).unwrap();
+    let link = access.link("http://127.0.0.1:3000/admin/");
+    let kept = fs::read_to_string(folder.join("console.token")).unwrap();
+    assert_eq!(link, format!("http://127.0.0.1:3000/admin/ui/#token={}", kept.trim()));
+    assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    let store = Arc::new(store::SledStore::open(&folder).unwrap());
+    let rig = Rig::with(workflows(), store).configured(|it| it.access(access));
+    rig.get("/api/runs").await.assert_refused(401, "console.token");
+    assert_eq!(list_with(&rig, token_in(&link)).await.headers["musher-role"], "operator");
+}
+
+#[test]
+fn a_generated_token_is_kept_unless_it_is_garbled_or_anyone_could_read_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("console.token");
+    let generate = || token_in(&Access::generated(&folder).unwrap().link("")).to_owned();
+    let first = generate();
+    assert_eq!(generate(), first);
+    fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();
+    assert_ne!(generate(), first);
+    for garbled in [&[][..], &[0; 33], &[255; 33]] {
+        fs::write(&file, garbled).unwrap();
+        assert_eq!(generate().len(), 32);
+    }
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_database_given_for_a_folder_is_refused_without_its_password() {
+    let (rig, url) = (Rig::new(), "postgres://me:tiger@db/shop");
+    let announced = Console::new(rig.engine.client()).announce(url, "http://127.0.0.1:1");
+    for error in [announced.unwrap_err(), Access::generated(url).unwrap_err()] {
+        assert_mentions(&error, &["a folder was expected"]);
+        assert!(!format!("{error} {error:?}").contains("tiger"));
+    }
+}
+
+#[test]
+fn a_listener_with_no_folder_generates_a_token_for_each_start() {
+    let rig = Rig::new();
+    let serve = || Listener::bind("127.0.0.1:0").unwrap().serve(Console::new(rig.engine.client()));
+    let (first, second) = (serve().unwrap(), serve().unwrap());
+    assert_ne!(token_in(first.link()), token_in(second.link()));
+    assert!(!format!("{first:?}").contains(token_in(first.link())));
+}
+
+#[tokio::test]
+async fn on_loopback_only_direct_local_callers_get_in() {
     let rig = Rig::new();
     let list = || Request::get("/api/runs");
     rig.send(list(), "").await.ok();
@@ -95,7 +181,9 @@ async fn the_host_can_give_the_role() {
 #[test]
 fn other_addresses_and_weak_tokens_are_refused() {
     let everywhere = "0.0.0.0:7433".parse().unwrap();
-    assert_mentions(Access::loopback().check_address(everywhere).unwrap_err(), &["no token"]);
+    for access in [Access::new(), Access::loopback()] {
+        assert_mentions(access.check_address(everywhere).unwrap_err(), &["no token"]);
+    }
     let access = Access::loopback().token(Role::Operator, OPERATOR).unwrap();
     access.check_address(everywhere).unwrap();
     assert_mentions(access.clone().token(Role::Reader, "short").unwrap_err(), &["16"]);
@@ -108,9 +196,9 @@ fn an_announcement_lasts_as_long_as_its_server() {
     let listener = Listener::bind("127.0.0.1:0").unwrap().announce(&folder);
     let url = listener.url();
     let server = listener.serve(Console::new(rig.engine.client())).unwrap();
-    assert_eq!(musher_console::Announcement::read(&folder).unwrap().url, url);
+    assert_eq!(Announcement::all_in(folder.path())[0].url, url);
     drop(server);
-    assert!(musher_console::Announcement::read(&folder).is_err());
+    assert!(Announcement::all_in(folder.path()).is_empty());
 }
 
 const BUILTIN: Workflow<Value, ()> = Workflow::new("musher.example");

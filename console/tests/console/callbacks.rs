@@ -4,18 +4,17 @@ use tokio::sync::mpsc;
 
 use crate::support::*;
 
-/// A console behind a token, and the callback token of each of two runs.
+/// A console that admits nobody, and the callback token of each of two runs.
 async fn two_jobs() -> (Rig, [String; 2]) {
     let (sender, mut tokens) = mpsc::unbounded_channel();
     let job = Job::submit(move |attempt, _| Ok(sender.send(attempt.token().to_string()).is_ok()));
-    let access = Access::loopback().token(Role::Operator, "an-operator's-token").unwrap();
     let rig = Rig::with(workflows().job(CHARGE, job), Arc::new(MemoryStore::new()));
     let mut start = async |id| {
         rig.engine.start(PAY, id, 1).await.unwrap();
         tokens.recv().await.unwrap()
     };
     let tokens = [start("first").await, start("second").await];
-    (rig.configured(|it| it.access(access)), tokens)
+    (rig.configured(|it| it.access(Access::new())), tokens)
 }
 
 #[tokio::test]
@@ -30,7 +29,7 @@ async fn a_token_completes_its_attempt_once_and_nothing_else() {
     assert_eq!(rig.engine.handle(PAY, "first").result().await.unwrap(), 7);
     assert_eq!(rig.engine.by_id("second").info().await.unwrap().status, Status::Running);
     let as_bearer = post("/api/run/cancel").header("authorization", format!("Bearer {token}"));
-    assert_eq!(rig.send(as_bearer, json!({ "id": "second" })).await.status, 401);
+    assert_eq!(rig.send(as_bearer, json!({ "id": "second" })).await.status, 403);
 }
 
 #[tokio::test]

@@ -46,7 +46,7 @@ async fn streams_that_nobody_reads_are_bounded_and_hold_up_nothing() {
 #[tokio::test]
 async fn streams_and_waits_can_be_ended_for_a_shutdown() {
     let mut rig = Rig::new();
-    let console = Console::new(rig.engine.client());
+    let console = local_console(&rig.engine);
     rig.router = console.clone().router();
     rig.engine.start(ADDER, "a", 1).await.unwrap();
     let stream = rig.open(Request::get("/api/live/events?id=a&from=1"), String::new()).await;

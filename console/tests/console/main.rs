@@ -2,6 +2,7 @@
 
 mod access;
 mod callbacks;
+mod connections;
 mod explain;
 mod live;
 mod operations;

@@ -59,11 +59,11 @@ impl Rig {
 
     pub(crate) fn with(code: Builder, store: Arc<dyn Store>) -> Self {
         let engine = code.open_store(store.clone()).unwrap();
-        Self { router: Console::new(engine.client()).router(), engine, store }
+        Self { router: local_console(&engine).router(), engine, store }
     }
 
     pub(crate) fn configured(mut self, configure: impl FnOnce(Console) -> Console) -> Self {
-        self.router = configure(Console::new(self.engine.client())).router();
+        self.router = configure(local_console(&self.engine)).router();
         self
     }
 
@@ -92,6 +92,10 @@ impl Rig {
         let mut events = self.engine.by_id(id).events();
         while !wanted(&events.recv().await.unwrap().expect("the run has ended").kind) {}
     }
+}
+
+pub(crate) fn local_console(engine: &Engine) -> Console {
+    Console::new(engine.client()).access(Access::loopback())
 }
 
 pub(crate) fn post(path: &str) -> Head {
