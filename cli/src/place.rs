@@ -20,7 +20,7 @@ const LOCK_PAUSE: Duration = Duration::from_millis(25);
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Options for every command")]
 pub(crate) struct Place {
-    /// The store's folder, or a postgres:// URL
+    /// The store's folder, a postgres:// URL or a libpq connection string
     #[arg(long, global = true, value_name = "DIR|URL", default_value = DEFAULT_STORE)]
     #[arg(env = "MUSHER_STORE", hide_env_values = true)]
     store: PathBuf,

@@ -67,7 +67,7 @@ fn a_misplaced_url_makes_no_store_and_is_not_shown() {
     for line in [
         "restore whole --store postgress://me:secret@db/shop",
         "list --store postgres:/me:secret@db/shop",
-        "list --store 'host=db password=secret'",
+        "list --store 'host=127.0.0.1 port=x password=secret'",
         "list --url postgres://me:secret@db/shop",
         "salvage postgres://me:secret@db/shop --store new",
     ] {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
-use axum::routing::post;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use musher::{Failure, Token};
 use schemars::JsonSchema;
@@ -66,8 +66,15 @@ impl From<musher::Settled> for Settled {
 }
 
 pub(super) fn routes() -> Router<Console> {
-    Router::new().route(COMPLETE, post(complete)).route(FAIL, post(fail))
+    Router::new()
+        .route(COMPLETE, post(complete))
+        .route(FAIL, post(fail))
+        .route("/api/callbacks/oozie", get(acknowledge).post(acknowledge))
 }
+
+/// Answers the URL that `wf:callback` gives. In Oozie it only prompts a poll, and here polls are
+/// frequent.
+async fn acknowledge() {}
 
 async fn complete(
     State(console): State<Console>,

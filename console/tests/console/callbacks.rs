@@ -45,3 +45,10 @@ async fn a_token_can_fail_its_attempt_and_an_altered_one_does_nothing() {
     );
     assert_mentions(rig.engine.by_id("first").result().await.unwrap_err(), &["declined"]);
 }
+
+#[tokio::test]
+async fn the_callback_of_an_oozie_action_needs_no_token() {
+    let rig = Rig::new().configured(|it| it.access(Access::new()));
+    let path = "/api/callbacks/oozie?id=job@step&status=OK";
+    assert_eq!([rig.get(path).await.status, rig.post(path, "").await.status], [200; 2]);
+}

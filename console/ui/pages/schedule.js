@@ -120,7 +120,7 @@ function trigger(name) {
     jsonField("Values for the run", "conf", "{}"),
   ];
   ask(
-    { verb: "Trigger", text: `\`${name}\` runs once, apart from its timetable.`, fields },
+    { verb: "Trigger", text: `\`${name}\` runs once, for this logical date.`, fields },
     async (value) => {
       const request = {
         name,
