@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::Element;
 use super::files::Location;
+use super::{Element, Properties};
 
 pub(super) const APPLICATION_PATH: &str = "oozie.wf.application.path";
+pub(super) const LIBRARY_PATH: &str = "oozie.libpath";
 pub(super) const WORKFLOW_FILE: &str = "workflow.xml";
 pub(super) const START: &str = ":start:";
 /// What a cluster would supply. Actions may leave these out, or name properties that are not set.
@@ -105,7 +106,15 @@ pub(super) fn definition_file(path: &Path) -> PathBuf {
     if path.is_dir() { path.join(WORKFLOW_FILE) } else { path.into() }
 }
 
-/// What `wf:appPath()` gives: the folder, unless the file has a name of its own.
-pub(super) fn application_path(file: &Location) -> Location {
-    if file.name() == WORKFLOW_FILE { file.parent() } else { file.clone() }
+/// What `wf:appPath()` gives. Oozie gives the path as it was submitted, so this has the same form:
+/// that of the job's property, or else of the path that was run, which `names_file` or a folder.
+pub(super) fn application_path(file: &Location, names_file: bool, job: &Properties) -> String {
+    let deployed_at = job.get(APPLICATION_PATH);
+    if file.name() != WORKFLOW_FILE || deployed_at.map_or(names_file, |it| it.ends_with(".xml")) {
+        return file.to_string();
+    }
+    match deployed_at {
+        Some(folder) if folder.ends_with('/') => file.parent().join("").to_string(),
+        _ => file.parent().to_string(),
+    }
 }

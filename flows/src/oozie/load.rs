@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{self, Findings};
 use super::definition::{CLUSTER_ELEMENTS, WORKFLOW_FILE, definition_file};
-use super::files::{Files, Location, missing};
+use super::files::{Files, Location, missing, private_folder};
 use super::outcome::error;
 use super::settings::Rules;
-use super::{Element, Oozie, Properties, Settings, el, properties};
+use super::{Element, Oozie, Properties, Settings, configuration, el, encoding, properties};
 use crate::{Problem, Report, Secrets, Source};
 
 pub(super) const LOAD: Activity<Load, Pinned> = Activity::new("oozie.load");
@@ -21,9 +21,33 @@ const DEFAULTS_FILE: &str = "config-default.xml";
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Load {
-    Installed { application: String, properties: Properties, earlier: Option<Origin> },
-    Task { path: PathBuf, properties: Properties },
-    SubWorkflow { path: Location, properties: Properties, rules: Rules },
+    Installed {
+        application: String,
+        properties: Properties,
+        earlier: Option<Origin>,
+    },
+    Task {
+        path: PathBuf,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        config: Option<PathBuf>,
+        properties: Properties,
+    },
+    SubWorkflow {
+        path: Location,
+        properties: Properties,
+        rules: Rules,
+    },
+}
+
+/// How a definition is interpreted. Replay evaluates it again, so a run keeps the edition that it
+/// began with.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Edition {
+    /// That of version 0.1.0.
+    #[default]
+    First,
+    Second,
 }
 
 /// All that decides what a run does.
@@ -37,6 +61,13 @@ pub(super) struct Pinned {
     pub(super) defaults: Properties,
     pub(super) rules: Rules,
     pub(super) secrets: Secrets,
+    #[serde(default)]
+    pub(super) edition: Edition,
+    /// Whether the job was given the file's path, rather than its folder's.
+    #[serde(default)]
+    pub(super) names_file: bool,
+    #[serde(default)]
+    pub(super) console_url: Option<String>,
 }
 
 /// What a rerun takes from the run before. It is a part of [`Pinned`], and is decoded from one.
@@ -44,6 +75,19 @@ pub(super) struct Pinned {
 pub(super) struct Origin {
     file: Location,
     rules: Rules,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    names_file: bool,
+    /// Whether it comes with a job that is handed over, and not from a run before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_new: bool,
+}
+
+impl Origin {
+    /// The path as it was given.
+    fn path(&self) -> Option<PathBuf> {
+        let is_folder = !self.names_file && self.file.name() == WORKFLOW_FILE;
+        if is_folder { self.file.parent() } else { self.file.clone() }.local(&[]).ok()?
+    }
 }
 
 impl Oozie {
@@ -57,21 +101,29 @@ impl Oozie {
                 let (reader, path) = self.find(&application, earlier.as_ref())?;
                 pinned(reader.submit(&path, properties))
             }
-            Load::Task { path, properties } => pinned(self.submit(&path, properties)),
+            Load::Task { path, config, properties } => {
+                let from_file = config.map(properties::read_properties).transpose();
+                let mut all = from_file.map_err(|it| error("E0803", it))?.unwrap_or_default();
+                all.extend(properties);
+                pinned(self.submit(&path, all))
+            }
             Load::SubWorkflow { path, properties, rules } => {
                 let (mut settings, cache) =
-                    (self.settings.for_job(&rules.setup), tempfile::tempdir()?);
+                    (self.settings.for_job(&rules.setup), private_folder()?);
                 settings.remotes.clone_from(&rules.remotes);
                 let reader = self.with_settings(settings);
                 let files = Files::new(attempt, &reader.settings);
+                let fetch = |location: &Location| files.fetch(location, cache.path());
                 let is_folder = files.entry(&path)?.is_some_and(|entry| entry.is_folder);
                 let file = if is_folder { path.join(WORKFLOW_FILE) } else { path };
-                let copy = files.fetch(&file, cache.path())?;
-                let copy = copy.ok_or_else(|| missing("E0504", &file))?;
-                let defaults = files.fetch(&file.parent().join(DEFAULTS_FILE), cache.path())?;
+                let copy = fetch(&file)?.ok_or_else(|| missing("E0504", &file))?;
+                let beside = file.parent().join(DEFAULTS_FILE);
+                let defaults = fetch(&beside)?.map_or(Ok(Properties::new()), |copy| {
+                    configuration::read(&copy, &beside, &self.settings.limits, &fetch)
+                });
 
-                let read = pinned(reader.read(&copy, defaults.as_deref(), properties))?;
-                Ok(Pinned { file, rules, ..read })
+                let read = pinned(reader.read(&copy, defaults, properties))?;
+                Ok(Pinned { file, rules, names_file: !is_folder, ..read })
             }
         }
     }
@@ -83,56 +135,110 @@ impl Oozie {
         earlier: Option<&Origin>,
     ) -> Result<(Self, PathBuf), Failure> {
         let installed = self.installed.read().get(application).cloned();
-        let path = installed.or_else(|| earlier?.file.local(&[]).ok()?).ok_or_else(|| {
+        let path = installed.or_else(|| earlier?.path()).ok_or_else(|| {
             error("E0504", format!("no application is installed as `{application}`"))
         })?;
-        let reader = earlier.map(|it| self.with_settings(self.settings.for_rerun(&it.rules)));
-        Ok((reader.unwrap_or_else(|| self.clone()), path))
+        let reader = match earlier {
+            Some(new) if new.is_new => self.with_settings(self.settings.for_handover(&new.rules)),
+            Some(earlier) => self.with_settings(self.settings.for_rerun(&earlier.rules)),
+            None => self.clone(),
+        };
+        Ok((reader, path))
+    }
+
+    pub(super) fn origin_of_new(&self, path: &Path) -> Origin {
+        let file = Location::of_file(&definition_file(path));
+        Origin { file, rules: self.rules(), names_file: !path.is_dir(), is_new: true }
     }
 
     fn with_settings(&self, settings: Settings) -> Self {
         Self { settings: settings.into(), ..self.clone() }
     }
 
+    fn rules(&self) -> Rules {
+        self.settings.rules(self.action_types.keys().cloned().collect())
+    }
+
+    /// What is wrong with a definition, whatever further properties a job is given.
+    pub(super) fn check_definition(
+        &self,
+        path: &Path,
+        given: &Properties,
+    ) -> Result<Report, Report> {
+        let file = definition_file(path);
+        let (source, root) = self.parse(&file)?;
+        let (defaults, bytes_max) = (self.defaults_beside(&file)?, self.settings.limits.bytes);
+        let known =
+            job_properties(&root, &defaults, given.clone(), bytes_max, &mut Findings::default());
+        Ok(check::check(self, &file, &root, &known).report(&source))
+    }
+
     /// Everything that is wrong with a submission, and the run's terms if it can go ahead.
     pub(super) fn submit(&self, path: &Path, mut given: Properties) -> (Report, Option<Pinned>) {
         let file = definition_file(path);
-        let defaults = Some(file.with_file_name(DEFAULTS_FILE)).filter(|it| it.exists());
+        given.values_mut().for_each(|value| *value = properties::decode_entities(value));
         given.entry("user.name".into()).or_insert_with(user_name);
-        self.read(&file, defaults.as_deref(), given)
+        let (report, pinned) = self.read(&file, self.defaults_beside(&file), given);
+        (report, pinned.map(|pinned| Pinned { names_file: !path.is_dir(), ..pinned }))
+    }
+
+    fn parse(&self, file: &Path) -> Result<(Source, Element), Report> {
+        let source = encoding::read_xml(file, &self.settings.limits)?;
+        let root = Element::read(&source, self.settings.limits.depth)?;
+        Ok((source, root))
+    }
+
+    fn defaults_beside(&self, file: &Path) -> Result<Properties, Report> {
+        let defaults = file.with_file_name(DEFAULTS_FILE);
+        if !defaults.exists() {
+            return Ok(Properties::new());
+        }
+        configuration::read_local(&defaults, &self.settings.limits, &self.settings.mounts)
     }
 
     fn read(
         &self,
         file: &Path,
-        defaults: Option<&Path>,
+        defaults: Result<Properties, Report>,
         given: Properties,
     ) -> (Report, Option<Pinned>) {
-        let (settings, limits) = (&self.settings, &self.settings.limits);
-        let read = || {
-            let source = Source::read(file, limits)?;
-            let root = Element::read(&source, limits.depth)?;
-            let defaults =
-                defaults.map(|it| properties::read_xml(&Source::read(it, limits)?, limits));
-            Ok((source, root, defaults.transpose()?.unwrap_or_default()))
+        let ((source, root), defaults) = match (self.parse(file), defaults) {
+            (Ok(parsed), Ok(defaults)) => (parsed, defaults),
+            (Err(report), _) | (_, Err(report)) => return (report, None),
         };
-        let (source, root, mut defaults): (_, _, Properties) = match read() {
-            Ok(read) => read,
-            Err(report) => return (report, None),
-        };
-        let mut findings = Findings::default();
-        let properties = job_properties(&root, &defaults, given, limits.bytes, &mut findings);
+        let (mut findings, bytes_max) = (Findings::default(), self.settings.limits.bytes);
+        let properties = job_properties(&root, &defaults, given, bytes_max, &mut findings);
         let mut report = check::check(self, file, &root, &properties).report(&source);
         report.problems.extend(findings.report(&source).problems);
+        let defaults = for_actions(defaults, &properties, bytes_max);
         let mut secrets = Secrets::found_in(source.text());
-        properties.iter().for_each(|(name, value)| secrets.search_property(name, value));
-        defaults.iter_mut().for_each(|(name, it)| *it = properties.get(name).unwrap_or(it).clone());
-        let rules = settings.rules(self.action_types.keys().cloned().collect());
-        let (text, file) = (source.text().into(), Location::of_file(file));
-        let pinned = Pinned { text, file, properties, defaults, rules, secrets };
-        let pinned = report.is_valid().then_some(pinned);
+        for (name, value) in properties.iter().chain(&defaults) {
+            secrets.search_property(name, value);
+        }
+        let pinned = report.is_valid().then(|| Pinned {
+            text: source.text().into(),
+            file: Location::of_file(file),
+            properties,
+            defaults,
+            rules: self.rules(),
+            secrets,
+            edition: Edition::Second,
+            names_file: true,
+            console_url: self.settings.console_url.clone(),
+        });
         (report, pinned)
     }
+}
+
+/// As in Oozie, a value is the file's own, unless it needs the job's properties to be complete.
+fn for_actions(defaults: Properties, job: &Properties, bytes_max: usize) -> Properties {
+    let mut own = properties::expand(&defaults, bytes_max).unwrap_or(defaults);
+    for (name, value) in own.iter_mut().filter(|(_, value)| value.contains('$')) {
+        if let Some(expanded) = job.get(name) {
+            value.clone_from(expanded);
+        }
+    }
+    own
 }
 
 /// What was given, over `config-default.xml`, over the defaults of `<parameters>`.

@@ -25,9 +25,13 @@
 
 mod actions;
 mod check;
+mod configuration;
+mod credentials;
 mod definition;
 mod el;
+mod encoding;
 mod files;
+mod id;
 mod load;
 mod outcome;
 mod properties;
@@ -43,17 +47,19 @@ use std::sync::Arc;
 pub use actions::Action;
 pub(crate) use actions::node_of;
 pub use files::Mount;
-use musher::{Attempt, Builder, Error, EventKind, Failure, History, Workflow};
+use musher::{Attempt, Builder, Client, Error, EventKind, Failure, History, Launch, Workflow};
 pub use outcome::ActionOutput;
 use parking_lot::RwLock;
 pub use properties::{Properties, read_properties};
 pub use rerun::{Rerun, rerun};
 pub(crate) use run::child;
+#[expect(unused_imports, reason = "a DAG's try is about to call it")]
+pub(crate) use run::task;
 use serde::{Deserialize, Serialize};
 pub use settings::{CLIENTS, Settings};
 pub use xml::Element;
 
-use crate::{Report, Source, Workspace};
+use crate::{Report, Workspace};
 
 /// Runs an [installed](Oozie::install) application. A job that does not succeed ends with a failure
 /// whose code is [`KILLED`] or [`FAILED`].
@@ -83,12 +89,38 @@ pub struct Submission {
     properties: Properties,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     rerun: Option<rerun::Plan>,
+    /// Whether a signal that is recorded with the start says where the application is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_handed_over: bool,
+}
+
+/// A job with its application's path and its settings, for an engine on this machine that lacks
+/// the application. It names files and programs, so take it only from those whom you trust.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Handover {
+    submission: Submission,
+    origin: load::Origin,
+}
+
+impl Handover {
+    /// Prepares its start, under this id.
+    pub fn launch<'a>(self, client: &'a Client, id: &str) -> Launch<'a, ()> {
+        client.launch(WORKFLOW, id, self.submission).signal(rerun::ORIGIN, Some(self.origin))
+    }
+}
+
+impl std::fmt::Debug for Handover {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let application = &self.submission.application;
+        f.debug_struct("Handover").field("application", application).finish_non_exhaustive()
+    }
 }
 
 impl Submission {
     /// A job of the application that is installed under this name.
     pub fn new(application: impl Into<String>) -> Self {
-        Self { application: application.into(), properties: Properties::new(), rerun: None }
+        let (application, properties) = (application.into(), Properties::new());
+        Self { application, properties, rerun: None, is_handed_over: false }
     }
 
     /// The submission that a job was started with.
@@ -145,12 +177,7 @@ impl Oozie {
     /// Finds every problem in a definition, or in a folder's `workflow.xml`. It runs nothing, and
     /// needs no properties.
     pub fn check(&self, path: impl AsRef<Path>, properties: &Properties) -> Report {
-        let (file, limits) = (definition::definition_file(path.as_ref()), &self.settings.limits);
-        let checked = Source::read(&file, limits).and_then(|source| {
-            let root = Element::read(&source, limits.depth)?;
-            Ok(check::check(self, &file, &root, properties).report(&source))
-        });
-        checked.unwrap_or_else(|report| report)
+        self.check_definition(path.as_ref(), properties).unwrap_or_else(|report| report)
     }
 
     /// Like [`check`](Self::check), and also finds what a job with just these properties lacks.
@@ -161,11 +188,18 @@ impl Oozie {
     /// Lets jobs be started by this name, even on an engine that is already open. Each job reads
     /// the file, and checks it, as it begins.
     pub fn install(&self, name: impl Into<String>, path: impl AsRef<Path>) -> Result<(), Report> {
-        let file = definition::definition_file(path.as_ref());
-        let limits = &self.settings.limits;
-        Element::read(&Source::read(&file, limits)?, limits.depth)?;
-        self.installed.write().insert(name.into(), std::path::absolute(&file).unwrap_or(file));
+        let (path, limits) = (path.as_ref(), &self.settings.limits);
+        let source = encoding::read_xml(&definition::definition_file(path), limits)?;
+        Element::read(&source, limits.depth)?;
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        self.installed.write().insert(name.into(), path);
         Ok(())
+    }
+
+    /// Packs a job of the application at a path, with these settings, for another engine to run.
+    pub fn hand_over(&self, path: impl AsRef<Path>, submission: Submission) -> Handover {
+        let submission = Submission { is_handed_over: true, ..submission };
+        Handover { submission, origin: self.origin_of_new(path.as_ref()) }
     }
 
     /// Lets no more jobs begin by this name. Those that have begun go on, and can be rerun.
@@ -182,6 +216,7 @@ impl Oozie {
     pub fn register(&self, builder: Builder) -> Builder {
         let oozie = self.clone();
         let builder = builder.activity(load::LOAD, move |attempt, it| oozie.load(attempt, it));
+        let builder = builder.activity(rerun::RECALL, |attempt, id| rerun::recall(attempt, &id));
         run::register(actions::register(self, builder))
     }
 }

@@ -25,6 +25,9 @@ pub struct ActionOutput {
     /// For `hadoop:counters`, by group and name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counters: BTreeMap<String, BTreeMap<String, i64>>,
+    /// For `hadoop:counters` too: values that are in no group, as Pig's are.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub statistics: Properties,
     /// For `wf:actionExternalId`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_id: Option<String>,

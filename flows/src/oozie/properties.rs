@@ -5,8 +5,8 @@ use std::path::Path;
 
 use quick_xml::escape::escape;
 
-use super::Element;
-use crate::{FileLimits, Problem, Report, Source};
+use super::{Element, configuration, encoding};
+use crate::{FileLimits, Problem, Report};
 
 const SUBSTITUTIONS_MAX: usize = 20;
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
@@ -18,10 +18,10 @@ pub type Properties = BTreeMap<String, String>;
 /// otherwise a Java properties file.
 pub fn read_properties(path: impl AsRef<Path>) -> Result<Properties, Report> {
     let (path, limits) = (path.as_ref(), FileLimits::default());
-    let source = Source::read(path, &limits)?;
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml")) {
-        return read_xml(&source, &limits);
+        return configuration::read_local(path, &limits, &[]);
     }
+    let source = encoding::read_properties(path, &limits)?;
     parse(source.text()).map_err(|line| {
         let problem = Problem::error("properties", r"`\u` is not followed by four hex digits");
         let problem = problem.suggest(r"write a backslash as `\\`");
@@ -29,20 +29,23 @@ pub fn read_properties(path: impl AsRef<Path>) -> Result<Properties, Report> {
     })
 }
 
-pub(super) fn read_xml(source: &Source, limits: &FileLimits) -> Result<Properties, Report> {
-    let root = Element::read(source, limits.depth)?;
-    if root.name == "configuration" {
-        return Ok(of_element(&root));
-    }
-    let problem = Problem::error("E0701", format!("`<{}>` is not a configuration", root.name));
-    let problem = problem.suggest("put the properties in `<configuration>`");
-    Err(source.report(vec![source.place(root.offset, problem)]))
+/// The properties in a `<configuration>`.
+pub(super) fn of_element(configuration: &Element) -> Properties {
+    configuration.all("property").filter_map(of_property).collect()
 }
 
-/// The properties in a `<configuration>`. One with an empty value is dropped.
-pub(super) fn of_element(configuration: &Element) -> Properties {
-    let pair = |it: &Element| Some((it.text_of("name")?.into(), it.text_of("value")?.into()));
-    configuration.all("property").filter_map(pair).collect()
+/// The name and value of a `<property>`. One with an empty value is dropped.
+pub(super) fn of_property(property: &Element) -> Option<(String, String)> {
+    Some((property.text_of("name")?.into(), property.text_of("value")?.into()))
+}
+
+/// Oozie puts a value into an action's XML unescaped if it can stand there, so files have `&amp;`
+/// for an ampersand.
+pub(super) fn decode_entities(value: &str) -> String {
+    match quick_xml::escape::unescape(value) {
+        Ok(decoded) if !value.contains('<') => decoded.into(),
+        _ => value.into(),
+    }
 }
 
 pub(super) fn to_xml(properties: &Properties) -> String {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use musher::{Client, Error, EventKind, History, Pending, Query, Reuse, RunHandle, Signal};
+use musher::{
+    Activity, Attempt, Client, Error, EventKind, Failure, History, Pending, Query, Reuse,
+    RunHandle, Signal, Status,
+};
 use serde::{Deserialize, Serialize};
 
 use super::load::Origin;
@@ -10,9 +13,10 @@ use super::outcome::Outcome;
 use super::{Oozie, Properties, Submission, WORKFLOW};
 use crate::Report;
 
-/// Recorded with a rerun's start. It names a file and programs, which no start's input may do.
+/// Recorded with the start of a rerun or a handover. It names a file and programs, which no start's input may do.
 pub(super) const ORIGIN: Signal<Option<Origin>> = Signal::new("oozie.rerun");
 pub(super) const RECORD: Query<(), Record> = Query::new("oozie.record");
+pub(super) const RECALL: Activity<String, Plan> = Activity::new("oozie.recall");
 const SKIP_NODES: &str = "oozie.wf.rerun.skip.nodes";
 const FAIL_NODES: &str = "oozie.wf.rerun.failnodes";
 
@@ -82,6 +86,11 @@ pub(super) struct Record {
     pub(super) children: BTreeMap<String, String>,
     /// What it was to hand to its sub-workflows, whether or not it reached them.
     pub(super) plans: BTreeMap<String, Plan>,
+    /// Where each decision led.
+    pub(super) decisions: BTreeMap<String, String>,
+    pub(super) job_id: Option<String>,
+    /// The run that it was to resume, if it ended before it had looked at that.
+    pub(super) resumes: Option<String>,
 }
 
 /// What a run takes over from the one before.
@@ -90,6 +99,12 @@ pub(super) struct Plan {
     pub(super) number: u32,
     pub(super) skipped: BTreeMap<String, Outcome>,
     pub(super) children: BTreeMap<String, Plan>,
+    /// Where the decisions that are skipped led.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) decisions: BTreeMap<String, String>,
+    /// What `wf:id()` gives, if that does not come from the run's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) job_id: Option<String>,
 }
 
 /// Runs a finished job again, under the same id, from its definition as that is now. If its
@@ -130,6 +145,29 @@ impl Oozie {
     }
 }
 
+/// What a task's next job takes over from its last: nothing, if that succeeded or was purged.
+pub(super) fn recall(attempt: &Attempt, id: &str) -> Result<Plan, Failure> {
+    let (client, mut id) = (attempt.client(), id.to_owned());
+    loop {
+        let run = client.by_id(&id);
+        match run.info().wait() {
+            Ok(info) if info.status != Status::Completed => {}
+            Ok(_) | Err(Error::NotFound(_)) => return Ok(Plan::default()),
+            Err(error) => return Err(error.into()),
+        }
+        let mut record = run.query(RECORD, ()).wait()?;
+        if let Some(earlier) = record.resumes.take() {
+            id = earlier;
+            continue;
+        }
+        // Skipped actions may have left files under the job's id, so the next job keeps it.
+        let job_id = record.job_id.take().or(Some(id));
+        let asker = client.clone();
+        let plan = client.in_steps(async move { skip_successes(&asker, record).await }).wait()?;
+        return Ok(Plan { job_id, ..plan });
+    }
+}
+
 /// What a run loaded, or else what it was handed.
 fn origin(history: &History) -> Option<Origin> {
     history.events().iter().rev().find_map(|event| match &event.kind {
@@ -147,14 +185,17 @@ fn skip_named(record: &Record, names: Vec<String>) -> Result<Plan, Error> {
         Some(None) => Err(refuse("E0806", &format!("`{name}` did not finish; do not skip it"))),
         None => Err(refuse("E0807", &format!("`{name}` did not run; do not skip it"))),
     };
+    let mut decisions = record.decisions.clone();
+    decisions.retain(|name, _| names.contains(name));
     let skipped = names.into_iter().map(skip).collect::<Result<_, _>>()?;
-    Ok(Plan { number: record.number + 1, skipped, children: BTreeMap::new() })
+    Ok(Plan { number: record.number + 1, skipped, decisions, ..Plan::default() })
 }
 
 async fn skip_successes(client: &Client, record: Record) -> Result<Plan, Error> {
     let success = |(name, outcome): (_, Option<Outcome>)| Some((name, Ok(outcome?.ok()?)));
     let skipped = record.nodes.into_iter().filter_map(success).collect();
-    let mut plan = Plan { number: record.number + 1, skipped, children: record.plans };
+    let (number, children, decisions) = (record.number + 1, record.plans, record.decisions);
+    let mut plan = Plan { number, skipped, children, decisions, job_id: None };
     for (node, id) in record.children.into_iter().filter(|it| !plan.skipped.contains_key(&it.0)) {
         let child = Box::pin(skip_successes(client, client.by_id(id).query(RECORD, ()).await?));
         plan.children.insert(node, child.await?);

@@ -146,6 +146,15 @@ impl Settings {
         all.retries_max.get_or_insert(earlier.retries_max);
         all
     }
+
+    /// What was given for this one job wins where it says what a path or an action type means.
+    pub(super) fn for_handover(&self, given: &Rules) -> Self {
+        let mut all = self.for_rerun(given);
+        all.mounts.retain(|mount| !given.setup.mounts.contains(mount));
+        all.mounts.extend(given.setup.mounts.clone());
+        all.remotes.extend(given.remotes.clone());
+        all
+    }
 }
 
 fn without_credentials(url: &str) -> String {

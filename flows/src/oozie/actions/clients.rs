@@ -5,6 +5,7 @@ use std::path::Path;
 use musher::Failure;
 
 use super::stage::{Stage, each, link, settings_of, text, with_class_path};
+use super::words;
 use crate::launch::{Program, quote};
 use crate::oozie::Element;
 use crate::oozie::files::Location;
@@ -35,7 +36,6 @@ pub(crate) fn client_names(body: &Element) -> &'static [&'static str] {
 }
 
 pub(super) fn shell(stage: &Stage) -> Result<Program, Failure> {
-    stage.link_libraries()?;
     let exec = stage.required("exec")?;
     let name = Path::new(exec).file_name().unwrap_or_default();
     let mut program = Program::new(name).args(stage.body.texts("argument"));
@@ -63,7 +63,8 @@ pub(super) fn shell(stage: &Stage) -> Result<Program, Failure> {
 }
 
 pub(super) fn hive(stage: &Stage) -> Result<Program, Failure> {
-    query(stage, stage.client("hive").args(each("--hiveconf", settings_of(&stage.configuration))))
+    let client = with_class_path(stage.client("hive"), "HADOOP_CLASSPATH", &stage.jars());
+    query(stage, client.args(each("--hiveconf", settings_of(&stage.configuration))))
 }
 
 /// A server refuses most properties from a client, so as in Oozie only the queue is passed on.
@@ -87,8 +88,7 @@ fn query(stage: &Stage, program: Program) -> Result<Program, Failure> {
 }
 
 pub(super) fn pig(stage: &Stage) -> Result<Program, Failure> {
-    stage.link_libraries()?;
-    let (jars, mut configuration) = (stage.jars()?, stage.configuration.clone());
+    let (jars, mut configuration) = (stage.jars(), stage.configuration.clone());
     if !jars.is_empty() {
         configuration.entry("pig.additional.jars".into()).or_insert(jars.join(":"));
     }
@@ -103,13 +103,9 @@ pub(super) fn sqoop(stage: &Stage) -> Result<Program, Failure> {
     let heeds_quotes =
         stage.configuration.get(SHELL_SPLITTER).is_some_and(|it| it.eq_ignore_ascii_case("true"));
     let words = match stage.body.text_of("command") {
-        Some(command) if heeds_quotes => {
-            // Oozie's splitter knows no comments.
-            let words = shlex::split(&command.replace('#', "\0")).ok_or_else(|| {
-                error("SQOOP002", "`<command>` ends inside a quote; close it, or use `<arg>`")
-            })?;
-            words.iter().map(|word| word.replace('\0', "#")).collect()
-        }
+        Some(command) if heeds_quotes => words::split(command).ok_or_else(|| {
+            error("SQOOP002", "`<command>` ends inside a quote; close it, or use `<arg>`")
+        })?,
         Some(command) => command.split_whitespace().map(String::from).collect(),
         None => stage.body.texts("arg").map(String::from).collect::<Vec<_>>(),
     };
@@ -120,9 +116,7 @@ pub(super) fn sqoop(stage: &Stage) -> Result<Program, Failure> {
             stage.hadoop_tool("sqoop", tool, &stage.configuration)?.args(rest)
         }
         // The tool's name is in an options file, which leaves no place for generic options.
-        _ => {
-            with_class_path(stage.client("sqoop"), "HADOOP_CLASSPATH", &stage.jars()?).args(&words)
-        }
+        _ => with_class_path(stage.client("sqoop"), "HADOOP_CLASSPATH", &stage.jars()).args(&words),
     })
 }
 
@@ -136,9 +130,14 @@ pub(super) fn distcp(stage: &Stage) -> Result<Program, Failure> {
 
 /// `ssh` hands the far shell one line, so each word is quoted for it.
 pub(super) fn ssh(stage: &Stage) -> Result<Program, Failure> {
-    let split = [stage.required("command")?].into_iter().chain(stage.body.texts("args"));
-    let words = split.flat_map(str::split_whitespace).chain(stage.body.texts("arg"));
-    let line = words.map(far_word).collect::<Vec<_>>().join(" ");
+    let mut words = words::split_anyhow(stage.required("command")?);
+    if stage.body.child("args").is_some() {
+        words.extend(words::split_anyhow(&stage.body.texts("args").collect::<Vec<_>>().join(" ")));
+        // Oozie's script on the far side splits these again, once their quotes are gone.
+        words = words.join(" ").split_whitespace().map(String::from).collect();
+    }
+    words.extend(stage.body.texts("arg").filter(|it| !it.is_empty()).map(words::unquote));
+    let line = words.iter().map(|word| far_word(word)).collect::<Vec<_>>().join(" ");
     let host = match stage.required("host")? {
         host if host.contains('@') => host.into(),
         host => format!("{}@{host}", stage.action.user),
@@ -147,13 +146,9 @@ pub(super) fn ssh(stage: &Stage) -> Result<Program, Failure> {
     Ok(stage.client("ssh").args(options).args(["--", &host, &line]))
 }
 
-/// Oozie lets the far shell read each word. Of that, a word's own quotes and its `~/` are kept.
+/// The far shell may expand a leading `~/`, and nothing else.
 fn far_word(word: &str) -> String {
-    if let Some(path) = word.strip_prefix("~/") {
-        return format!("~/{}", quote(path));
-    }
-    let inside = |mark| word.strip_prefix(mark)?.strip_suffix(mark).filter(|it| !it.contains(mark));
-    quote(inside('"').or(inside('\'')).unwrap_or(word))
+    word.strip_prefix("~/").map_or_else(|| quote(word), |path| format!("~/{}", quote(path)))
 }
 
 pub(super) fn git(stage: &Stage, upload: &mut Option<Location>) -> Result<Program, Failure> {

@@ -8,7 +8,7 @@ use lettre::{Message, SmtpTransport, Transport};
 use musher::{Attempt, Failure};
 
 use super::Action;
-use crate::oozie::files::{Files, missing};
+use crate::oozie::files::{Files, missing, private_folder};
 use crate::oozie::outcome::{Outcome, error};
 use crate::oozie::{ActionOutput, Oozie};
 
@@ -50,7 +50,7 @@ pub(super) fn send(oozie: &Oozie, attempt: &Attempt, action: Action) -> Outcome 
 }
 
 fn attach(files: &Files, action: &Action, path: &str) -> Result<SinglePart, Failure> {
-    let (location, cache) = (action.locate(path), tempfile::tempdir()?);
+    let (location, cache) = (action.locate(path), private_folder()?);
     let file = files.fetch(&location, cache.path())?;
     let content = std::fs::read(file.ok_or_else(|| missing("EM008", &location))?);
     let kind = ContentType::parse("application/octet-stream")?;

@@ -6,6 +6,7 @@ use std::process::Command;
 use musher::Failure;
 
 use super::stage::{Stage, each, text, uris};
+use super::{LAUNCHER_OPTIONS, words};
 use crate::launch::Program;
 use crate::oozie::files::{Location, output};
 use crate::oozie::outcome::{Outcome, error};
@@ -20,6 +21,10 @@ const INPUT_NAMES: [&str; 2] = ["mapred.input.dir", "mapreduce.input.fileinputfo
 const OUTPUT_NAMES: [&str; 2] =
     ["mapred.output.dir", "mapreduce.output.fileoutputformat.outputdir"];
 
+/// Where Oozie 4 took more options for `java` from.
+const OLDER_OPTIONS: [&str; 2] =
+    ["oozie.launcher.mapred.child.java.opts", "oozie.launcher.mapreduce.map.java.opts"];
+
 /// Streaming overwrites these properties with its own defaults, unless they come as options.
 const STREAMING_OPTIONS: [(&str, &str); 2] = [
     ("-inputformat", "mapred.input.format.class"),
@@ -27,19 +32,37 @@ const STREAMING_OPTIONS: [(&str, &str); 2] = [
 ];
 
 pub(super) fn java(stage: &Stage) -> Result<Program, Failure> {
-    let (body, job) = (stage.body, stage.files.attempt.run_id());
+    let job = stage.action.job_id.as_deref().unwrap_or(stage.files.attempt.run_id());
     Ok(stage
         .client("java")
-        .args(body.texts("java-opts").flat_map(str::split_whitespace))
-        .args(body.texts("java-opt").filter(|option| !option.is_empty()))
+        .args(options(stage))
         .args([
             format!("-Doozie.job.id={job}"),
             format!("-Doozie.action.id={job}@{}", stage.action.node),
             format!("-Doozie.action.conf.xml={}", stage.write_configuration()?),
             format!("-Doozie.action.output.properties={}", text(&stage.folder.join(OUTPUT_FILE))),
         ])
-        .args(["-cp", &class_path(stage, stage.jars()?)?, stage.required("main-class")?])
+        .args(["-cp", &class_path(stage, stage.jars())?, stage.required("main-class")?])
         .args(stage.arguments("arg")?))
+}
+
+/// Oozie puts these on a shell's command line, which takes their quotes off. The last one wins.
+fn options(stage: &Stage) -> Vec<String> {
+    let configured = |name: &str| stage.configuration.get(name).map(String::as_str);
+    let older = OLDER_OPTIONS.into_iter().filter_map(configured);
+    let mut options: Vec<_> = older.flat_map(words::split_anyhow).collect();
+    let mut own: Vec<_> = stage.body.texts("java-opts").flat_map(words::split_anyhow).collect();
+    for option in stage.body.texts("java-opt") {
+        let words = words::split_anyhow(option);
+        // As in `-Dtitle=daily sales`.
+        let has_spaces = option.starts_with("-D") && words.iter().any(|it| !it.starts_with('-'));
+        own.extend(if has_spaces { vec![words::unquote(option)] } else { words });
+    }
+    if own.is_empty() {
+        own = words::split_anyhow(configured(LAUNCHER_OPTIONS).unwrap_or_default());
+    }
+    options.append(&mut own);
+    options
 }
 
 pub(super) fn map_reduce(stage: &Stage) -> Result<Program, Failure> {
@@ -55,9 +78,8 @@ pub(super) fn map_reduce(stage: &Stage) -> Result<Program, Failure> {
     if let Some(external) = stage.body.child("streaming").or(stage.body.child("pipes")) {
         return external_job(stage, external, configuration);
     }
-    let jars = stage.jars()?;
-    let shipped =
-        [("tmpjars", &jars), ("tmpfiles", &stage.linked), ("tmparchives", &stage.archives)];
+    let (jars, files) = (stage.jars(), stage.files_except(&[".jar"]));
+    let shipped = [("tmpjars", &jars), ("tmpfiles", &files), ("tmparchives", &stage.archives)];
     configuration
         .extend(shipped.into_iter().filter_map(|(name, it)| Some((name.into(), uris(it)?))));
     let driver = stage.write("MapReduceDriver.java", DRIVER)?;

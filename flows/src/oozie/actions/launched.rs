@@ -4,7 +4,7 @@ use musher::{Failure, Job};
 use serde::{Deserialize, Serialize};
 
 use super::stage::Stage;
-use super::{Action, clients, jvm, spark};
+use super::{Action, LAUNCHER_ENV, clients, jvm, spark, statistics};
 use crate::launch::{self, Ended, Logged, Program, Scratch, VANISHED, read_start};
 use crate::oozie::files::{Files, Location};
 use crate::oozie::outcome::{Outcome, error};
@@ -15,6 +15,8 @@ use crate::oozie::{ActionOutput, Oozie, Properties, Settings, properties};
 const OUTPUT_BYTES: usize = 2048;
 /// How much of the log is searched for the cause of a failure.
 const TAIL_BYTES: usize = 16 << 10;
+/// How much of it is searched for counters and the ids of jobs.
+const STATISTICS_BYTES: usize = 1 << 20;
 const UNCAUGHT: &str = "Exception in thread \"main\" ";
 const UNREACHED: [&str; 4] = [
     "Host key verification failed",
@@ -65,6 +67,10 @@ fn prepare(
         "git" => clients::git(stage, &mut upload),
         _ => Err(error("E0723", format!("`{kind}` is not an action type"))),
     }?;
+    let variables = stage.configuration.get(LAUNCHER_ENV).into_iter().flat_map(|it| it.split(':'));
+    for (name, value) in variables.filter_map(|variable| variable.split_once('=')) {
+        program.env.entry(name.trim().into()).or_insert_with(|| value.into());
+    }
     program.keeps_stdout = captures && kind != "java";
     program.secrets = stage.secrets();
     Ok((program, Note { kind, captures, upload, setup: action.setup.clone() }))
@@ -79,6 +85,9 @@ fn collect(settings: &Settings, ended: &Ended, note: &Note) -> Outcome {
         files.upload(&ended.folder.join(clients::CLONE), destination)?;
     }
     let mut output = jvm::job_results(&ended.folder)?;
+    if !matches!(&*note.kind, "shell" | "java" | "ssh" | "git") {
+        statistics::add(&mut output, &note.kind, &ended.log_tail(STATISTICS_BYTES)?);
+    }
     if note.captures {
         let limit = settings.output_bytes.unwrap_or(OUTPUT_BYTES);
         let bytes = match &*note.kind {
@@ -109,7 +118,10 @@ fn failure(kind: &str, status: i32, log: &str) -> Failure {
         ("ssh", 255) if UNREACHED.iter().any(|words| log.contains(words)) => "JA006",
         // The connection broke, and the command may still be running.
         ("ssh", 255) => VANISHED,
-        ("spark" | "pig" | "map-reduce" | "git", _) => "JA018",
+        ("ssh", _) => "E1111",
+        // Oozie gives Pig's code for a failure, whatever Pig returned.
+        ("pig", _) => "2",
+        ("spark" | "hive2" | "map-reduce" | "git", _) => "JA018",
         (_, 1) if uncaught.is_some() => "JA018",
         _ => &status.to_string(),
     };

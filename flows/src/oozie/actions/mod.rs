@@ -3,21 +3,29 @@
 mod clients;
 mod email;
 mod http;
+mod job_xml;
 mod jvm;
 mod launched;
 mod questions;
 mod remote;
 mod spark;
 mod stage;
+mod statistics;
+mod words;
+
+use std::collections::BTreeSet;
 
 pub(super) use clients::client_names;
+pub(super) use http::parse_url;
+pub(super) use job_xml::{JobXml, is_the_clients_too, with_hadoops_kept};
 use musher::{Activity, Attempt, Builder, Failure, Payload};
 pub(super) use questions::Question;
 pub(super) use remote::Remote;
 use serde::{Deserialize, Serialize};
+pub(super) use statistics::{JOB_IDS, TASK_COUNTERS};
 
 use super::el::Value;
-use super::files::{Files, Location};
+use super::files::{Files, Location, private_folder};
 use super::outcome::error;
 use super::settings::Setup;
 use super::{ActionOutput, Element, Oozie, Properties};
@@ -28,9 +36,14 @@ pub(super) const ADDED: Activity<Action, ActionOutput> = Activity::new("oozie.ad
 pub(super) const ASK: Activity<Question, Value> = Activity::new("oozie.ask");
 pub(super) const EMAIL: Activity<Action, ActionOutput> = Activity::new("oozie.email");
 pub(super) const FILES: Activity<Logged<FileCommand>, ()> = Activity::new("oozie.files");
+pub(super) const JOB_XML: Activity<(JobXml, Setup), BTreeSet<String>> =
+    Activity::new("oozie.job-xml");
 pub(super) const LAUNCH: Activity<Logged<Action>, ActionOutput> = Activity::new("oozie.launch");
 pub(super) const NOTIFY: Activity<String, ()> = Activity::new("oozie.notify");
 pub(super) const REMOTE: Activity<Remote, ActionOutput> = Activity::new("oozie.remote");
+
+pub(super) const LAUNCHER_ENV: &str = "oozie.launcher.env";
+pub(super) const LAUNCHER_OPTIONS: &str = "oozie.launcher.javaopts";
 
 /// An action that is about to run, with its expressions evaluated.
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,8 +59,14 @@ pub struct Action {
     pub name_node: Option<String>,
     /// The job's `user.name`.
     pub user: String,
+    /// What `wf:id()` gives. In the first edition it is the run's id, and is not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) job_id: Option<String>,
     pub(super) job_xml: Vec<String>,
-    /// The job's, if there is a `job-xml` file that may name them.
+    /// What the texts in those files that hold expressions come to.
+    #[serde(default, skip_serializing_if = "Properties::is_empty")]
+    pub(super) job_xml_values: Properties,
+    /// In the first edition, the job's properties, from which those texts are filled in.
     #[serde(default, skip_serializing_if = "Properties::is_empty")]
     pub(super) properties: Properties,
     /// The application's.
@@ -67,6 +86,8 @@ pub(super) struct FileCommand {
     name_node: Option<String>,
     setup: Setup,
     options: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    job_xml: Option<JobXml>,
 }
 
 pub(super) fn register(oozie: &Oozie, builder: Builder) -> Builder {
@@ -82,6 +103,7 @@ pub(super) fn register(oozie: &Oozie, builder: Builder) -> Builder {
         .activity(ASK, with(oozie, questions::answer))
         .activity(EMAIL, with(oozie, email::send))
         .activity(FILES, with(oozie, FileCommand::run))
+        .activity(JOB_XML, with(oozie, job_xml::expressions))
         .activity(NOTIFY, |_, url| http::notify(&url))
         .job(LAUNCH, launched::job(oozie))
         .job(REMOTE, remote::job(&oozie.settings))
@@ -130,22 +152,30 @@ impl FileCommand {
         let commands =
             holder.iter().flat_map(|it| &it.children).filter(|it| !it.attributes.is_empty());
         let options: Vec<_> = stage::defines(&action.configuration).collect();
+        let has_job_xml = !action.job_xml.is_empty() && action.job_id.is_some();
         let command = |command: &Element| Self {
             node: action.node.clone(),
             command: command.clone(),
             name_node: action.name_node.clone(),
             setup: action.setup.clone(),
             options: options.clone(),
+            job_xml: has_job_xml.then(|| JobXml::of(action)),
         };
         commands.map(command).collect()
     }
 
     fn run(oozie: &Oozie, attempt: &Attempt, logged: Logged<Self>) -> Result<(), Failure> {
-        let Self { command, name_node, setup, options, .. } = &logged.input;
+        let Self { command, name_node, setup, options, job_xml, .. } = &logged.input;
         let log = oozie.workspace.log(attempt.run_id(), &logged.log)?;
         let values: Vec<_> = command.values().collect();
         log.note(format_args!("{} {}", command.name, values.join(" ").trim_end()))?;
-        let files = Files { attempt, settings: &oozie.settings.for_job(setup), options };
+        let (settings, mut all_options) = (&oozie.settings.for_job(setup), Vec::new());
+        if let Some(job_xml) = job_xml {
+            let weaker = job_xml.read(&Files::new(attempt, settings), private_folder()?.path())?;
+            all_options.extend(stage::defines(&weaker));
+        }
+        all_options.extend_from_slice(options);
+        let files = Files { attempt, settings, options: &all_options };
         files.apply(command, name_node.as_deref()).inspect_err(|failure| _ = log.note(failure))
     }
 }

@@ -30,7 +30,9 @@ pub(super) fn answer(oozie: &Oozie, attempt: &Attempt, asked: Question) -> Resul
             client.args(["org.apache.hadoop.hdfs.tools.GetConf", "-confKey", last]);
             let found = output::of(&mut client, attempt)?.or_error(EL_ERROR);
             match found {
-                Err(failure) if failure.message().contains(" is missing") => Ok(Value::Null),
+                Err(failure) if failure.message().contains(" is missing") => {
+                    Ok(Value::Text(String::new()))
+                }
                 found => Ok(Value::Text(found?.trim().into())),
             }
         }

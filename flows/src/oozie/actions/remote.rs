@@ -3,9 +3,10 @@
 use musher::{Attempt, Failure, Job, JobStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use ureq::http::Method;
 
 use super::Action;
-use super::http::AGENT;
+use super::http::{self, Unanswered, shown};
 use crate::launch::VANISHED;
 use crate::oozie::outcome::error;
 use crate::oozie::{ActionOutput, Settings};
@@ -45,52 +46,62 @@ fn submit(attempt: &Attempt, remote: &Remote, console: Option<&str>) -> Result<S
         "node": action.node,
         "action": action.body,
         "configuration": action.configuration,
+        "job_xml": action.job_xml,
         "name_node": action.name_node,
         "user": action.user,
         "callback": callback,
     });
-    let sent = AGENT.put(&url).content_type("application/json").send(request.to_string());
-    match sent {
-        Ok(answer) if answer.status().is_success() => Ok(url),
+    let runner = shown(runner);
+    match http::send(&Method::PUT, &url, Some(&request.to_string())) {
+        Ok(answer) if answer.status().is_success() || answer.status() == 303 => Ok(url),
         Ok(mut answer) => {
             let (status, text) = (answer.status(), answer.body_mut().read_to_string());
             let code = if status.is_server_error() || status == 429 { "JA009" } else { "JA018" };
             let text = text.unwrap_or_default();
             Err(error(code, format!("the runner {runner} answered {status}: {text:.500}")))
         }
-        Err(cause) if never_arrived(&cause) => {
-            Err(error("JA006", format!("the runner {runner} cannot be reached: {cause}")))
-        }
         // It may have taken the job, and a second try would have another id. The poll finds out.
-        Err(_) => Ok(url),
+        Err(Unanswered { may_have_arrived: true, .. }) => Ok(url),
+        Err(Unanswered { cause, is_lasting, .. }) => {
+            let code = if is_lasting { "JA002" } else { "JA006" };
+            Err(error(code, format!("the runner {runner} cannot be reached: {cause}")))
+        }
     }
 }
 
-fn never_arrived(cause: &ureq::Error) -> bool {
-    match cause {
-        ureq::Error::Io(cause) => cause.kind() == std::io::ErrorKind::ConnectionRefused,
-        ureq::Error::Timeout(_) | ureq::Error::Protocol(_) => false,
-        _ => true,
-    }
-}
-
+/// What will not mend by itself goes to an operator, or the job would wait for ever in silence.
 fn poll(url: &str) -> Result<JobStatus<ActionOutput>, Failure> {
-    let mut answer = AGENT.get(url).call()?;
-    if answer.status() == 404 {
-        return Ok(JobStatus::Failed(error(VANISHED, format!("the runner has no job {url}"))));
+    let describe = |cause: &str| format!("the runner cannot tell of {}: {cause}", shown(url));
+    let lost = |cause: &str| Ok(JobStatus::Failed(error(VANISHED, describe(cause))));
+    let mut answer = match http::send(&Method::GET, url, None) {
+        Ok(answer) => answer,
+        Err(Unanswered { cause, is_lasting: true, .. }) => return lost(&cause),
+        Err(Unanswered { cause, .. }) => return Err(Failure::new(describe(&cause))),
+    };
+    let refusal = format!("it answered {}", answer.status());
+    match answer.status().as_u16() {
+        200..300 => {}
+        404 => return lost("it has no such job"),
+        408 | 429 | 500.. => return Err(Failure::new(describe(&refusal))),
+        _ => return lost(&refusal),
     }
-    if !answer.status().is_success() {
-        return Err(Failure::new(format!("the runner answered {}", answer.status())));
-    }
-    Ok(match serde_json::from_str(&answer.body_mut().read_to_string()?)? {
-        Status::Running => JobStatus::Running,
-        Status::Succeeded(output) => JobStatus::Done(output),
-        Status::Failed { message, code } => {
+    Ok(match serde_json::from_str(&answer.body_mut().read_to_string()?) {
+        Ok(Status::Running) => JobStatus::Running,
+        Ok(Status::Succeeded(output)) => JobStatus::Done(output),
+        Ok(Status::Failed { message, code }) => {
             JobStatus::Failed(error(code.as_deref().unwrap_or("JA018"), message))
         }
+        Err(cause) => return lost(&format!("its answer is not a status: {cause}")),
     })
 }
 
 fn stop(url: &str) -> Result<(), Failure> {
-    Ok(AGENT.delete(url).call().map(drop)?)
+    let cause = match http::send(&Method::DELETE, url, None) {
+        Ok(answer) if answer.status().is_server_error() => {
+            format!("it answered {}", answer.status())
+        }
+        Ok(_) => return Ok(()),
+        Err(unanswered) => unanswered.cause,
+    };
+    Err(Failure::new(format!("the runner did not stop {}: {cause}", shown(url))))
 }

@@ -8,12 +8,12 @@ use super::stage::{Stage, each, settings_of, text};
 use crate::launch::Program;
 
 pub(super) fn submit(stage: &Stage) -> Result<Program, Failure> {
-    let (body, libraries) = (stage.body, stage.libraries()?);
+    let (body, libraries) = (stage.body, &stage.libraries);
     let (master, mode) = match stage.required("master")? {
         old @ ("yarn-client" | "yarn-cluster") => ("yarn", old.strip_prefix("yarn-")),
         master => (master, body.text_of("mode")),
     };
-    let application = application(stage, &libraries)?;
+    let application = application(stage, libraries)?;
     let with = |extensions: &[&str]| {
         let fits = |it: &&PathBuf| extensions.iter().any(|end| text(it).ends_with(end));
         libraries.iter().filter(fits).map(|it| text(it)).filter(|it| *it != application).collect()
@@ -22,7 +22,7 @@ pub(super) fn submit(stage: &Stage) -> Result<Program, Failure> {
     let mut lists: [(_, Vec<_>); 4] = [
         ("--jars", with(&[".jar"])),
         ("--py-files", with(&[".py", ".zip", ".egg"])),
-        ("--files", stage.linked.clone()),
+        ("--files", stage.files_except(&[".jar", ".py", ".zip", ".egg"])),
         ("--archives", stage.archives.clone()),
     ];
     let settings = settings_of(&stage.configuration).map(|it| format!("spark.hadoop.{it}"));

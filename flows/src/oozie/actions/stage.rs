@@ -7,13 +7,14 @@ use std::process::Command;
 
 use musher::Failure;
 
-use super::Action;
+use super::{Action, JobXml};
+use crate::Secrets;
 use crate::launch::{Program, Scratch};
 use crate::oozie::files::{Files, Location, children, missing, output};
 use crate::oozie::outcome::error;
 use crate::oozie::{Element, Properties, Settings, el, properties};
-use crate::{Secrets, Source};
 
+const OWN_LIBRARY_PATH: &str = "oozie.launcher.oozie.libpath";
 /// A file up to this size is copied, so that it can be made executable and is safe from edits.
 const COPIED_BYTES_MAX: u64 = 1 << 20;
 
@@ -28,6 +29,8 @@ pub(super) struct Stage<'a> {
     pub(super) linked: Vec<String>,
     /// Each as `path#alias`.
     pub(super) archives: Vec<String>,
+    /// The files of `lib` and of the library paths, which are in the folder too.
+    pub(super) libraries: Vec<PathBuf>,
 }
 
 impl<'a> Stage<'a> {
@@ -44,6 +47,7 @@ impl<'a> Stage<'a> {
             configuration: Properties::new(),
             linked: Vec::new(),
             archives: Vec::new(),
+            libraries: Vec::new(),
         };
         stage.configure()?;
         let listed = |name| action.body.texts(name).flat_map(|it| it.split(',')).map(str::trim);
@@ -55,26 +59,18 @@ impl<'a> Stage<'a> {
         for archive in listed("archive").filter(|archive| !archive.is_empty()) {
             stage.unpack(archive)?;
         }
+        if !matches!(&*action.body.name, "git" | "ssh") {
+            stage.link_libraries()?;
+        }
         Ok(stage)
     }
 
     fn configure(&mut self) -> Result<(), Failure> {
-        let (action, limits) = (self.action, &self.files.settings.limits);
-        for path in &action.job_xml {
-            let location = action.locate(path);
-            match self.files.fetch(&location, self.cache())? {
-                Some(file) => {
-                    let read = Source::read(&file, limits)
-                        .and_then(|it| properties::read_xml(&it, limits));
-                    for (name, value) in read.map_err(|report| error("JA008", report))? {
-                        // What the job cannot fill in, such as `${user.name}`, is the client's.
-                        let value = el::evaluate(&value, &action.properties).unwrap_or(value);
-                        self.configuration.insert(name, value);
-                    }
-                }
-                // The client has its own copy of a cluster's file.
-                None if location.name().ends_with("-site.xml") => {}
-                None => return Err(missing("JA008", &location)),
+        let action = self.action;
+        self.configuration = JobXml::of(action).read(&self.files, self.cache())?;
+        if !action.properties.is_empty() {
+            for value in self.configuration.values_mut() {
+                *value = el::evaluate(value, &action.properties).unwrap_or_else(|_| value.clone());
             }
         }
         self.configuration.extend(action.configuration.clone());
@@ -112,33 +108,56 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// The files in the application's `lib` and in `oozie.libpath`.
-    pub(super) fn libraries(&self) -> Result<Vec<PathBuf>, Failure> {
-        let listed = self.action.library_path.iter().flat_map(|list| list.split(','));
-        // Many jobs name Oozie's own share lib, which is large and holds only folders of clients.
-        let listed =
-            listed.map(str::trim).filter(|it| !it.trim_end_matches('/').ends_with("/share/lib"));
+    /// Puts the libraries in the folder, where a program finds them by their names alone. Of two
+    /// with one name, the first counts.
+    fn link_libraries(&mut self) -> Result<(), Failure> {
         let mut libraries = Vec::new();
-        for folder in ["lib"].into_iter().chain(listed) {
-            match self.files.fetch(&self.action.locate(folder), self.cache())? {
+        for location in self.library_locations()? {
+            match self.files.fetch(&location, self.cache())? {
                 Some(folder) if folder.is_dir() => libraries.extend(children(&folder)?),
                 file => libraries.extend(file),
             }
         }
-        libraries.retain(|path| path.is_file());
-        Ok(libraries)
+        for library in libraries.into_iter().filter(|path| path.exists()) {
+            let place = self.folder.join(library.file_name().unwrap_or_default());
+            if place.symlink_metadata().is_err() {
+                link(&library, &place)?;
+                self.libraries.extend(library.is_file().then_some(library));
+            }
+        }
+        Ok(())
+    }
+
+    fn library_locations(&self) -> Result<Vec<Location>, Failure> {
+        let lists = self.action.library_path.iter().chain(self.configuration.get(OWN_LIBRARY_PATH));
+        let listed = lists.flat_map(|list| list.split(',')).map(str::trim);
+        // Many jobs name Oozie's own share lib, which is large and holds only folders of clients.
+        let is_wanted =
+            |it: &&str| !it.is_empty() && !it.trim_end_matches('/').ends_with("/share/lib");
+        // Beeline needs no Hadoop beside it, and a query seldom needs a library.
+        let is_local_only = self.body.name == "hive2" && self.client("hadoop").locate().is_none();
+        let mut locations = Vec::new();
+        for folder in ["lib"].into_iter().chain(listed.filter(is_wanted)) {
+            let location = self.action.locate(folder);
+            if !is_local_only || location.local(self.files.mounts())?.is_some() {
+                locations.push(location);
+            }
+        }
+        Ok(locations)
     }
 
     /// Those of the libraries and of the action's files that are jars.
-    pub(super) fn jars(&self) -> Result<Vec<String>, Failure> {
-        let libraries = self.libraries()?.into_iter().map(|library| text(&library));
-        Ok(libraries.chain(self.linked.clone()).filter(|path| path.ends_with(".jar")).collect())
+    pub(super) fn jars(&self) -> Vec<String> {
+        let libraries = self.libraries.iter().map(|library| text(library));
+        libraries.chain(self.linked.clone()).filter(|path| path.ends_with(".jar")).collect()
     }
 
-    /// Puts the libraries in the folder, where a script finds them by their names alone.
-    pub(super) fn link_libraries(&self) -> Result<(), Failure> {
-        let place = |library: &Path| self.folder.join(library.file_name().unwrap_or_default());
-        self.libraries()?.iter().try_for_each(|library| link(library, &place(library)))
+    /// What a cluster's tasks need in their own folders: the action's files, and the libraries
+    /// whose names have none of these endings.
+    pub(super) fn files_except(&self, endings: &[&str]) -> Vec<String> {
+        let libraries = self.libraries.iter().map(|library| text(library));
+        let others = libraries.filter(|path| !endings.iter().any(|ending| path.ends_with(ending)));
+        self.linked.iter().cloned().chain(others).collect()
     }
 
     /// A client's tool with Hadoop's generic options, which go between its name and its own.
@@ -148,13 +167,13 @@ impl<'a> Stage<'a> {
         tool: &str,
         configuration: &Properties,
     ) -> Result<Program, Failure> {
-        let jars = self.jars()?;
+        let jars = self.jars();
         let program = self
             .client(client)
             .args([tool])
             .args(defines(configuration))
             .args(each("-libjars", uris(&jars)))
-            .args(each("-files", uris(&self.linked)))
+            .args(each("-files", uris(&self.files_except(&[".jar"]))))
             .args(each("-archives", uris(&self.archives)));
         Ok(with_class_path(program, "HADOOP_CLASSPATH", &jars))
     }

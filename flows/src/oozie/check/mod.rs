@@ -1,6 +1,8 @@
 //! Finding every problem in a definition, in the order that Oozie looks for them.
 
+mod expressions;
 mod forks;
+mod ignored;
 mod programs;
 mod schema;
 mod transitions;
@@ -8,7 +10,7 @@ mod transitions;
 use std::path::Path;
 
 use super::definition::{Definition, Kind};
-use super::{Element, Oozie, Properties, el};
+use super::{Element, Oozie, Properties};
 use crate::{Problem, Report, Source, closest};
 
 const VALIDATE_FORKS: &str = "oozie.wf.validate.ForkJoin";
@@ -53,7 +55,8 @@ pub(super) fn check(
     if findings.0.is_empty() && !is_waived {
         forks::check(&definition, &reached, &mut findings);
     }
-    check_expressions(&definition, &reached, &mut findings);
+    expressions::check(&definition, &reached, &mut findings);
+    ignored::check(oozie, file, &definition, &reached, properties, &mut findings);
     programs::check(oozie, file, &definition, properties, &mut findings);
     findings
 }
@@ -105,16 +108,6 @@ fn check_types(oozie: &Oozie, definition: &Definition, findings: &mut Findings) 
             };
             let message = format!("`{}` has the unknown action type `{name}`", node.name);
             findings.add(body, Problem::error("E0723", message).suggest(remedy));
-        }
-    }
-}
-
-/// Oozie accepts these, and fails the job only if it reaches them.
-fn check_expressions(definition: &Definition, reached: &[usize], findings: &mut Findings) {
-    for element in reached.iter().flat_map(|it| definition.nodes[*it].element.descendants()) {
-        for cause in element.values().filter_map(|text| el::check(text).err()) {
-            let problem = Problem::warning(el::EL_ERROR, cause);
-            findings.add(element, problem.suggest("correct it, or the job fails at this node"));
         }
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Findings, transitions};
+use crate::Problem;
 use crate::oozie::actions::client_names;
 use crate::oozie::definition::{
     APPLICATION_PATH, Definition, Kind, application_path, definition_file,
 };
 use crate::oozie::el::{self, Halt, Scope, Value};
 use crate::oozie::files::Location;
-use crate::oozie::{Element, Oozie, Properties, properties};
-use crate::{Problem, Source};
+use crate::oozie::{Element, Oozie, Properties, encoding, properties};
 
 /// What is known of a job, or of a sub-workflow, before it runs.
 struct Foreseen {
@@ -60,7 +60,8 @@ impl Search<'_> {
     /// One that cannot be read is passed over, since an earlier action may yet write it.
     fn sub_workflow(&mut self, job: &Foreseen) -> Vec<Problem> {
         let limits = &self.oozie.settings.limits;
-        let read = Source::read(&job.file, limits).and_then(|it| Element::read(&it, limits.depth));
+        let read =
+            encoding::read_xml(&job.file, limits).and_then(|it| Element::read(&it, limits.depth));
         let Ok(root) = read else { return Vec::new() };
         let definition = Definition::new(&root);
         let problems = |(name, body)| {
@@ -141,7 +142,8 @@ impl Scope for Foreseen {
     fn call(&self, function: &str, arguments: Vec<String>) -> Result<Value, Halt> {
         match function {
             "wf:appPath" => {
-                Ok(Value::Text(application_path(&Location::of_file(&self.file)).to_string()))
+                let file = Location::of_file(&self.file);
+                Ok(Value::Text(application_path(&file, false, &self.properties)))
             }
             _ => self.properties.call(function, arguments),
         }

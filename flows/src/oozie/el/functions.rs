@@ -70,6 +70,15 @@ pub(super) fn call(function: &str, arguments: &[Value]) -> Result<Option<Value>,
     })))
 }
 
+/// Says in one line what is wrong with a pattern.
+pub(crate) fn check_pattern(text: &str) -> Result<(), String> {
+    Regex::new(text).map(drop).map_err(|cause| {
+        let cause = cause.to_string();
+        let reason = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("the pattern `{text}` cannot be used: {reason}")
+    })
+}
+
 /// Rewrites Java's `$1` and `\$` as the regex crate's `${1}` and `$$`.
 fn replacement(java: &str) -> String {
     let (mut rewritten, mut rest) = (String::new(), java.chars().peekable());

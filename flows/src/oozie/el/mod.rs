@@ -8,7 +8,7 @@ mod value;
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
-pub(super) use functions::constant;
+pub(super) use functions::{check_pattern, constant};
 use parse::{Expression, INDEX};
 pub(super) use value::Value;
 
@@ -16,6 +16,16 @@ use super::Properties;
 use crate::closest;
 
 pub(super) const EL_ERROR: &str = "EL_ERROR";
+
+/// An expression whose value is `${`.
+pub(super) const ESCAPED_OPENER: &str = "${'${'}";
+
+/// A call of a function, as it is written.
+pub(super) struct Call<'a> {
+    pub(super) function: &'a str,
+    /// `None` for one that is not a literal.
+    pub(super) arguments: Vec<Option<String>>,
+}
 
 /// What expressions can see.
 pub(super) trait Scope {
@@ -58,9 +68,38 @@ impl Scope for Properties {
     }
 }
 
-/// Finds what would be wrong whatever the properties.
-pub(super) fn check(text: &str) -> Result<(), String> {
-    if text.contains("${") { parse::template(text).map(drop) } else { Ok(()) }
+/// The calls in a text, or what would be wrong with it whatever the properties.
+pub(super) fn calls(text: &str) -> Result<Vec<Call<'_>>, String> {
+    let parts = parse::template(text)?;
+    let (mut unseen, mut calls): (Vec<_>, _) = (parts.iter().rev().collect(), Vec::new());
+    while let Some(expression) = unseen.pop() {
+        match expression {
+            Expression::Literal(_) | Expression::Variable(_) => {}
+            Expression::Call(function, arguments) => {
+                calls.push(Call { function, arguments: arguments.iter().map(literal).collect() });
+                unseen.extend(arguments);
+            }
+            Expression::Unary(_, operand) => unseen.push(operand),
+            Expression::Choice(parts) => unseen.extend(&**parts),
+            Expression::Chain(first, links) => {
+                unseen.extend(links.iter().map(|(_, operand)| operand));
+                unseen.push(first);
+            }
+        }
+    }
+    Ok(calls)
+}
+
+/// A text without its expressions.
+pub(super) fn literal_parts(text: &str) -> String {
+    parse::template(text).iter().flatten().filter_map(literal).collect()
+}
+
+fn literal(expression: &Expression) -> Option<String> {
+    match expression {
+        Expression::Literal(value) => Some(value.to_string()),
+        _ => None,
+    }
 }
 
 /// Replaces each `${…}` with its value.

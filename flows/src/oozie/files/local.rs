@@ -26,7 +26,10 @@ pub(super) fn apply(
         found => within(found, reach),
     };
     match command {
-        Command::Delete { .. } => each(matches()?, "FS005", |path| {
+        Command::Delete { skips_trash: false } => {
+            matches()?.iter().try_for_each(|path| move_to_trash(files, location, path))
+        }
+        Command::Delete { skips_trash: true } => each(matches()?, "FS005", |path| {
             let is_folder = path.symlink_metadata()?.is_dir();
             if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) }?;
             sync_parent(path)
@@ -90,6 +93,26 @@ fn within(roots: Vec<PathBuf>, reach: Reach) -> Result<Vec<PathBuf>, Failure> {
     }
     found.reverse();
     Ok(found)
+}
+
+/// The trash of a mount is in its folder, and that of the local disk is where Hadoop has it.
+fn move_to_trash(files: &Files, pattern: &Location, path: &Path) -> Result<(), Failure> {
+    let root = pattern.split(files.mounts())?.map(|(root, _)| root).unwrap_or_default();
+    let owner = if root.parent().is_some() { Some(root.clone()) } else { std::env::home_dir() };
+    let trash =
+        owner.ok_or_else(|| error("FS005", "the trash needs a home; set HOME"))?.join(".Trash");
+    if path.starts_with(&trash) {
+        return Ok(());
+    }
+    let below = path.strip_prefix(&root).unwrap_or(path);
+    let mut target = trash.join("Current").join(below.strip_prefix("/").unwrap_or(below));
+    if target.symlink_metadata().is_ok() {
+        target.as_mut_os_string().push(format!("-{}", files.attempt.idempotency_key()));
+    }
+    each(target.parent(), "FS005", |folder| fs::create_dir_all(folder))?;
+    // The trash may be on another disk, which a rename cannot reach.
+    output::of(Process::new("mv").arg(path).arg(&target), files.attempt)?.or_error("FS005")?;
+    each([&*target, path], "FS005", sync_parent)
 }
 
 fn touch(path: &Path) -> io::Result<()> {

@@ -7,12 +7,15 @@ mod local;
 mod location;
 pub(super) mod output;
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub(super) use glob::children;
 pub(super) use location::Location;
 pub use location::Mount;
 use musher::{Attempt, Failure};
+use tempfile::TempDir;
 
 use self::command::Command;
 use super::el::Value;
@@ -88,7 +91,7 @@ impl<'a> Files<'a> {
         if let Some(path) = from.local(self.mounts())? {
             return Ok(local::entry(&path)?.map(|_| path));
         }
-        let copy = tempfile::tempdir_in(cache)?.keep().join(from.name());
+        let copy = private().tempdir_in(cache)?.keep().join(from.name());
         let arguments = ["-get", &from.to_string(), &copy.to_string_lossy()];
         Ok(hadoop::fs(self, "JA009", &arguments)?.map(|_| copy.clone()))
     }
@@ -120,6 +123,17 @@ impl<'a> Files<'a> {
         let was_interrupted = self.attempt.number() > self.attempt.round() + 1;
         if was_interrupted { Ok(()) } else { Err(missing("FS006", source)) }
     }
+}
+
+/// A temporary folder that other users cannot read.
+pub(super) fn private_folder() -> std::io::Result<TempDir> {
+    private().tempdir()
+}
+
+fn private() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.permissions(Permissions::from_mode(0o700));
+    builder
 }
 
 pub(super) fn missing(code: &str, location: &Location) -> Failure {

@@ -10,10 +10,9 @@ use super::walk::Exit;
 use crate::NodeState;
 use crate::launch::{self, Logged, VANISHED};
 use crate::oozie::actions::{ADDED, EMAIL, FILES, FileCommand, LAUNCH, REMOTE, Remote};
-use crate::oozie::definition::APPLICATION_PATH;
 use crate::oozie::el::EL_ERROR;
 use crate::oozie::outcome::{Outcome, error, is_transient, needs_operator};
-use crate::oozie::{Action, ActionOutput, Element, properties};
+use crate::oozie::{ActionOutput, Element};
 
 const TRANSIENT_RETRIES: u32 = 3;
 const TRANSIENT_DELAY: Duration = Duration::from_secs(10);
@@ -41,6 +40,7 @@ impl<'a> Job<'a> {
         if message.is_some() {
             self.board.borrow_mut().last_error_node = Some(node.name.into());
         }
+        self.board.borrow_mut().has_acted |= earlier.is_none();
         self.board.borrow_mut().outcomes.insert(number, outcome);
         self.show(number, if earlier.is_some() { NodeState::Skipped } else { state }, message);
         let next = node.exit(exit).unwrap_or_default();
@@ -50,7 +50,7 @@ impl<'a> Job<'a> {
 
     async fn try_with_user_retries(&self, number: usize, body: &Element) -> Outcome {
         let (node, rules) = (&self.definition.nodes[number], &self.pinned.rules);
-        let attribute = |name| self.evaluate(node.element.attribute(name));
+        let attribute = |name| self.evaluate(number, node.element.attribute(name));
         let retries = whole_number("retry-max", &attribute("retry-max").await?)?.unwrap_or(0);
         let minutes = whole_number("retry-interval", &attribute("retry-interval").await?)?;
         let mut delay = Duration::from_secs(60) * minutes.unwrap_or(DEFAULT_RETRY_MINUTES);
@@ -172,44 +172,6 @@ impl<'a> Job<'a> {
             "fs" => Ok(ActionOutput::default()),
             _ => self.calls.call(LAUNCH, Logged { log, input: action }, limit).await,
         }
-    }
-
-    /// Evaluates an action's expressions, and adds what it inherits.
-    async fn resolve(&self, number: usize, body: &Element) -> Result<Action, Failure> {
-        let is_configured = !matches!(&*body.name, "email" | "ssh");
-        let mut layers: Vec<_> =
-            self.start.globals.iter().filter(|_| is_configured).cloned().collect();
-        layers.push(body.clone());
-        let (mut name_node, mut job_xml) = (None, Vec::new());
-        let is_child = body.name == "sub-workflow";
-        let mut configuration =
-            if is_child { Default::default() } else { self.pinned.defaults.clone() };
-        for layer in &mut layers {
-            self.fill_in(layer).await?;
-            name_node = layer.text_of("name-node").map(Into::into).or(name_node);
-            job_xml.extend(layer.texts("job-xml").map(String::from));
-            configuration.extend(layer.all("configuration").flat_map(properties::of_element));
-        }
-        let mut action = Action {
-            node: self.definition.nodes[number].name.into(),
-            body: layers.pop().unwrap_or_default(),
-            configuration,
-            name_node,
-            properties: match job_xml.is_empty() {
-                true => Default::default(),
-                false => self.pinned.properties.clone(),
-            },
-            job_xml,
-            user: self.pinned.properties.get("user.name").cloned().unwrap_or_default(),
-            folder: self.pinned.file.parent(),
-            deployed_at: self.pinned.properties.get(APPLICATION_PATH).cloned(),
-            library_path: self.pinned.properties.get("oozie.libpath").cloned(),
-            setup: self.pinned.rules.setup.clone(),
-            secrets: self.pinned.secrets.clone(),
-        };
-        action.find_secrets();
-        self.board.borrow_mut().secrets.include(&action.secrets);
-        Ok(action)
     }
 }
 

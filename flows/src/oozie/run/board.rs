@@ -14,16 +14,20 @@ use crate::{Edge, Graph, Node, NodeState, Secrets};
 pub(super) struct Board {
     /// What it took over from the run before.
     plan: Plan,
+    /// The run that it has yet to take that from.
+    resumes: Option<String>,
     pub(super) graph: Graph,
     pub(super) outcomes: BTreeMap<usize, Outcome>,
     pub(super) transitions: BTreeMap<usize, String>,
     pub(super) last_error_node: Option<String>,
+    /// Whether an action that was not skipped has ended.
+    pub(super) has_acted: bool,
     pub(super) secrets: Secrets,
 }
 
 impl Board {
-    pub(super) fn new(plan: Plan) -> Self {
-        Self { plan, ..Self::default() }
+    pub(super) fn new(plan: Plan, resumes: Option<String>) -> Self {
+        Self { plan, resumes, ..Self::default() }
     }
 
     pub(super) fn lay_out(&mut self, definition: &Definition, pinned: &Pinned) {
@@ -52,12 +56,18 @@ impl Board {
         let mut record = Record {
             number: self.plan.number,
             plans: self.plan.children.clone(),
+            decisions: self.plan.decisions.clone(),
+            job_id: self.plan.job_id.clone(),
+            resumes: self.resumes.clone(),
             ..Record::default()
         };
         let nodes = self.graph.nodes.iter().enumerate();
         for (number, node) in nodes.filter(|(_, node)| node.state != NodeState::Pending) {
             record.nodes.insert(node.name.clone(), self.outcomes.get(&number).cloned());
             record.children.extend(node.child.clone().map(|id| (node.name.clone(), id)));
+            if let Some(next) = self.transitions.get(&number).filter(|_| node.kind == "decision") {
+                record.decisions.insert(node.name.clone(), next.clone());
+            }
         }
         // A rerun that ends early must not make the next repeat what had finished before it.
         for (name, outcome) in &self.plan.skipped {

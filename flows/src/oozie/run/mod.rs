@@ -1,12 +1,14 @@
 //! The workflow that interprets a definition.
 //!
 //! This is workflow code: every replay must ask for the same things in the same order, so a change
-//! to what it asks for needs [`Context::patched`].
+//! to what it asks for needs a new [`Edition`].
 
 mod action;
 mod board;
 mod calls;
+mod external;
 mod notify;
+mod resolve;
 mod scope;
 mod sub_workflow;
 mod walk;
@@ -23,9 +25,9 @@ use self::board::Board;
 use self::calls::Calls;
 use self::notify::Notifier;
 use super::definition::Definition;
-use super::load::{LOAD, Load, Pinned};
-use super::rerun::{ORIGIN, Plan, RECORD};
-use super::{Element, FAILED, Properties, Submission, WORKFLOW};
+use super::load::{Edition, LOAD, Load, Pinned};
+use super::rerun::{ORIGIN, Plan, RECALL, RECORD};
+use super::{Element, FAILED, Properties, Submission, WORKFLOW, id};
 use crate::{GRAPH, launch};
 
 const SUB_WORKFLOW: Workflow<Start, ()> = Workflow::new("oozie.sub-workflow");
@@ -37,6 +39,15 @@ struct Start {
     /// The `<global>` sections that parents hand down, the outermost first.
     globals: Vec<Element>,
     depth: u32,
+    /// The job that the same task of a DAG ran last, from which the plan is yet to be taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    resumes: Option<String>,
+}
+
+impl Start {
+    fn outermost(load: Load, plan: Plan) -> Self {
+        Self { load, plan, globals: Vec::new(), depth: 0, resumes: None }
+    }
 }
 
 /// One run of a definition.
@@ -48,37 +59,88 @@ struct Job<'a> {
     start: Start,
     board: Rc<RefCell<Board>>,
     notifier: Notifier,
+    naming: Naming,
+}
+
+/// How a job comes by the id that it goes by.
+#[derive(Clone)]
+struct Naming {
+    edition: Edition,
+    given: Option<String>,
+}
+
+impl Naming {
+    /// The run's id is asked for each time, since a fork takes a new one.
+    fn id(&self, ctx: &Context) -> String {
+        match self.edition {
+            Edition::First => ctx.id(),
+            Edition::Second => id::of_run(&self.given.clone().unwrap_or_else(|| ctx.id())),
+        }
+    }
+}
+
+impl Job<'_> {
+    /// What `wf:id()` gives.
+    fn id(&self) -> String {
+        self.naming.id(&self.calls.ctx)
+    }
+
+    fn is_first_edition(&self) -> bool {
+        self.pinned.edition == Edition::First
+    }
 }
 
 pub(super) fn register(builder: Builder) -> Builder {
     calls::register(builder)
-        .workflow(WORKFLOW, |ctx, Submission { application, properties, rerun }| {
-            let (load, plan) = (Load::Installed { application, properties, earlier: None }, rerun);
-            run(ctx, Start { load, plan: plan.unwrap_or_default(), globals: vec![], depth: 0 })
+        .workflow(WORKFLOW, |ctx, submission| {
+            let Submission { application, properties, rerun, is_handed_over } = submission;
+            let (load, plan) = (
+                Load::Installed { application, properties, earlier: None },
+                rerun.unwrap_or_default(),
+            );
+            let has_origin = is_handed_over || plan.number > 0;
+            run(ctx, Start::outermost(load, plan), has_origin)
         })
         .workflow(SUB_WORKFLOW, |ctx, start| async move {
             // Its input names any file, and carries a `<global>`.
             if ctx.parent_id().is_none() {
                 return Err(failed("only a job can start a sub-workflow; start `oozie` instead"));
             }
-            run(ctx, start).await
+            run(ctx, start, false).await
         })
 }
 
 /// Runs the application at a path, as a DAG's task.
 pub(crate) fn child(ctx: &Context, path: PathBuf, properties: Properties) -> ChildCall<()> {
-    let load = Load::Task { path, properties };
-    ctx.child(SUB_WORKFLOW, Start { load, plan: Plan::default(), globals: vec![], depth: 0 })
+    task(ctx, path, None, properties, None)
 }
 
-async fn run(ctx: Context, mut start: Start) -> Result<(), Failure> {
-    let board = Rc::new(RefCell::new(Board::new(start.plan.clone())));
+/// Runs the application at a path as a DAG's task, with `properties` over those in the file
+/// `config`. If the task's `last_job` did not succeed, this one skips what that one had done.
+pub(crate) fn task(
+    ctx: &Context,
+    path: PathBuf,
+    config: Option<PathBuf>,
+    properties: Properties,
+    last_job: Option<String>,
+) -> ChildCall<()> {
+    let start = Start::outermost(Load::Task { path, config, properties }, Plan::default());
+    let resumes = last_job.filter(|_| ctx.patched("oozie.task-resumes"));
+    ctx.child(SUB_WORKFLOW, Start { resumes, ..start })
+}
+
+async fn run(ctx: Context, mut start: Start, has_origin: bool) -> Result<(), Failure> {
+    let board = Rc::new(RefCell::new(Board::new(start.plan.clone(), start.resumes.clone())));
     let shown: State<_> = ctx.state(board.clone());
     shown.on_query(GRAPH, |board, ()| board.borrow().graph());
     shown.on_query(RECORD, |board, ()| board.borrow().record());
 
+    if let Some(last_job) = start.resumes.take() {
+        start.plan = ctx.call(RECALL, last_job).policy(launch::policy()).await?;
+        *board.borrow_mut() = Board::new(start.plan.clone(), None);
+    }
     if let Load::Installed { earlier, .. } = &mut start.load
-        && start.plan.number > 0
+        && has_origin
     {
         *earlier = ctx.receive(ORIGIN).await?;
     }
@@ -88,8 +150,10 @@ async fn run(ctx: Context, mut start: Start) -> Result<(), Failure> {
     start.globals.extend(root.child("global").cloned());
     let definition = Definition::new(&root);
     board.borrow_mut().lay_out(&definition, &pinned);
-    let (notifier, deliveries) = Notifier::new(&ctx, &pinned.properties);
-    let job = Job { calls: Calls::new(&ctx), pinned: &pinned, definition, start, board, notifier };
+    let naming = Naming { edition: pinned.edition, given: start.plan.job_id.clone() };
+    let (notifier, deliveries) = Notifier::new(&ctx, &pinned.properties, naming.clone());
+    let calls = Calls::new(&ctx);
+    let job = Job { calls, pinned: &pinned, definition, start, board, notifier, naming };
     // The walk owns the job, so that its end tells the deliveries that no more will come.
     join(job.walk(&ctx), deliveries).await.0
 }

@@ -8,8 +8,14 @@ use futures_util::StreamExt;
 use futures_util::future::join;
 use musher::{Context, Retry};
 
+use super::Naming;
 use crate::oozie::Properties;
 use crate::oozie::actions::NOTIFY;
+use crate::oozie::load::Edition;
+
+pub(super) const JOB_URL: &str = "oozie.wf.workflow.notification.url";
+const NODE_URL: &str = "oozie.wf.action.notification.url";
+pub(super) const PARENT_ID: &str = "oozie.wf.parent.id";
 
 /// After the first try, over about three minutes.
 const RETRIES: u32 = 5;
@@ -18,6 +24,7 @@ const DELAY_FACTOR: f64 = 4.0;
 
 pub(super) struct Notifier {
     ctx: Context,
+    naming: Naming,
     job_url: Option<String>,
     node_url: Option<String>,
     queue: UnboundedSender<Item>,
@@ -31,14 +38,17 @@ enum Item {
 
 impl Notifier {
     /// Also gives the deliveries, which end once the notifier is dropped and all have been made.
-    pub(super) fn new(ctx: &Context, properties: &Properties) -> (Self, impl Future + use<>) {
-        let url = |kind| {
-            let url = properties.get(&format!("oozie.wf.{kind}.notification.url"))?;
-            Some(fill(url, "$parentId", &ctx.parent_id().unwrap_or_default()))
-        };
+    pub(super) fn new(
+        ctx: &Context,
+        properties: &Properties,
+        naming: Naming,
+    ) -> (Self, impl Future + use<>) {
+        let named = properties.get(PARENT_ID).filter(|_| naming.edition != Edition::First);
+        let parent = named.cloned().or_else(|| ctx.parent_id()).unwrap_or_default();
+        let url = |name| Some(fill(properties.get(name)?, "$parentId", &parent));
+        let (job_url, node_url) = (url(JOB_URL), url(NODE_URL));
         let (queue, items) = mpsc::unbounded();
-        let notifier =
-            Self { ctx: ctx.clone(), job_url: url("workflow"), node_url: url("action"), queue };
+        let notifier = Self { ctx: ctx.clone(), naming, job_url, node_url, queue };
         (notifier, deliver(ctx.shielded(), items))
     }
 
@@ -58,8 +68,8 @@ impl Notifier {
     }
 
     fn send(&self, url: Option<String>, status: &str) {
-        // The id is asked for each time, since a fork takes a new one.
-        let url = url.map(|url| fill(&url, "$jobId", &self.ctx.id()).replace("$status", status));
+        let id = self.naming.id(&self.ctx);
+        let url = url.map(|url| fill(&url, "$jobId", &id).replace("$status", status));
         _ = url.map(|url| self.queue.unbounded_send(Item::Url(url)));
     }
 }
@@ -78,7 +88,7 @@ async fn deliver(ctx: Context, mut items: UnboundedReceiver<Item>) {
                 }
             };
             let call = ctx.call(NOTIFY, url.clone()).policy(crate::launch::policy());
-            if call.await.is_err() {
+            if call.await.is_err_and(|failure| !failure.is_permanent()) {
                 _ = again.unbounded_send(url);
             }
         }

@@ -8,18 +8,20 @@ use super::Job;
 use crate::oozie::actions::{ASK, Question};
 use crate::oozie::definition::application_path;
 use crate::oozie::el::{self, EL_ERROR, Halt, Scope, Value};
-use crate::oozie::outcome::{error, is_transient};
+use crate::oozie::outcome::{Outcome, error, is_transient};
 use crate::oozie::{Element, Properties};
 
 /// The job, with what activities have found out for one text.
 struct Informed<'a> {
     job: &'a Job<'a>,
+    /// The node that the text is in.
+    number: usize,
     answers: BTreeMap<(String, Vec<String>), Value>,
 }
 
 impl Job<'_> {
-    pub(super) async fn evaluate(&self, text: &str) -> Result<String, Failure> {
-        let mut scope = Informed { job: self, answers: BTreeMap::new() };
+    pub(super) async fn evaluate(&self, number: usize, text: &str) -> Result<String, Failure> {
+        let mut scope = Informed { job: self, number, answers: BTreeMap::new() };
         loop {
             let (function, arguments) = match el::evaluate(text, &scope) {
                 Ok(value) => return Ok(value.trim_ascii().into()),
@@ -41,11 +43,15 @@ impl Job<'_> {
     }
 
     /// Evaluates every value in an element.
-    pub(super) async fn fill_in(&self, element: &mut Element) -> Result<(), Failure> {
+    pub(super) async fn fill_in(
+        &self,
+        number: usize,
+        element: &mut Element,
+    ) -> Result<(), Failure> {
         let mut unfilled = vec![element];
         while let Some(Element { name, attributes, text, children, .. }) = unfilled.pop() {
             for value in attributes.values_mut().chain([text]).filter(|it| it.contains("${")) {
-                *value = match self.evaluate(value).await {
+                *value = match self.evaluate(number, value).await {
                     // What a cluster would supply is not demanded.
                     Err(_)
                         if matches!(&**name, "job-tracker" | "resource-manager" | "name-node") =>
@@ -78,29 +84,39 @@ impl Scope for Informed<'_> {
         let outcome = node.and_then(|node| board.outcomes.get(&node));
         let output = outcome.and_then(|outcome| outcome.as_ref().ok());
         let failure = outcome.and_then(|outcome| outcome.as_ref().err());
+        if job.is_first_edition()
+            && let Some(value) = self.in_first_edition(function, outcome)
+        {
+            return Ok(value);
+        }
+        let ended = node.zip(outcome);
+        let text = |text: Option<String>| Value::from(text.as_deref());
         Ok(match function {
             "timestamp" => Value::Text(to_the_minute(job.calls.ctx.now())),
-            "wf:id" => Value::Text(job.calls.ctx.id()),
+            "wf:id" => Value::Text(job.id()),
             "wf:name" => Value::Text(board.graph.name.clone()),
-            "wf:appPath" => Value::Text(application_path(&job.pinned.file).to_string()),
+            "wf:appPath" => {
+                let pinned = job.pinned;
+                Value::Text(application_path(&pinned.file, pinned.names_file, &pinned.properties))
+            }
             "wf:run" => Value::Integer(job.start.plan.number.into()),
             "wf:lastErrorNode" => board.last_error_node.as_deref().into(),
             "wf:errorMessage" => failure.map(Failure::message).into(),
             "wf:errorCode" => failure.and_then(Failure::code).into(),
             "wf:transition" => node.and_then(|it| Some(&**board.transitions.get(&it)?)).into(),
-            "wf:actionExternalId" => output.and_then(|it| it.external_id.as_deref()).into(),
+            "wf:actionExternalId" => text(ended.map(|(node, it)| job.external_id(node, it))),
             "wf:actionExternalStatus" => {
-                outcome.map(|it| if it.is_ok() { "SUCCEEDED" } else { "FAILED/KILLED" }).into()
+                text(ended.map(|(node, it)| job.external_status(node, it)))
             }
-            "wf:actionTrackerUri" | "wf:callback" => Value::Null,
+            "wf:actionTrackerUri" => text(ended.and_then(|(node, _)| job.tracker_uri(node))),
+            "wf:callback" => text(self.callback(&arguments.concat())),
             "wf:actionData" => {
                 let data = output.iter().flat_map(|output| output.data.clone());
                 Value::Map(data.map(|(name, value)| (name, Value::Text(value))).collect())
             }
             "hadoop:counters" => {
-                let counters = output.map(|it| &it.counters).filter(|it| !it.is_empty());
-                let absent = || format!("`{}` has left no counters", arguments.concat());
-                counter_groups(counters.ok_or_else(absent)?)
+                let counters = node.zip(output).and_then(|(node, it)| job.counters(node, it));
+                counters.ok_or_else(|| format!("`{}` has left no counters", arguments.concat()))?
             }
             "wf:conf" | "wf:user" | "wf:group" => self.properties().call(function, arguments)?,
             _ => {
@@ -111,18 +127,30 @@ impl Scope for Informed<'_> {
     }
 }
 
-fn counter_groups(counters: &BTreeMap<String, BTreeMap<String, i64>>) -> Value {
-    let mut groups = BTreeMap::new();
-    for (group, counts) in counters {
-        let counts = counts.iter().map(|(name, count)| (name.clone(), Value::Integer(*count)));
-        let counts = Value::Map(counts.collect());
-        // `RECORDS` is this group's name from before Hadoop 2.
-        if group == "org.apache.hadoop.mapreduce.TaskCounter" {
-            groups.extend(el::constant("RECORDS").map(|old| (old.to_string(), counts.clone())));
-        }
-        groups.insert(group.clone(), counts);
+impl Informed<'_> {
+    /// The status stays as it is, since it is often a marker for the caller to replace.
+    fn callback(&self, status: &str) -> Option<String> {
+        let console = self.job.pinned.console_url.as_deref()?.trim_end_matches('/');
+        let (id, node) = (self.job.id(), self.job.definition.nodes[self.number].name);
+        Some(format!("{console}/api/callbacks/oozie?id={id}@{node}&status={status}"))
     }
-    Value::Map(groups)
+
+    /// The functions whose answers have changed since, as they were.
+    fn in_first_edition(&self, function: &str, outcome: Option<&Outcome>) -> Option<Value> {
+        Some(match function {
+            "wf:appPath" => {
+                Value::Text(application_path(&self.job.pinned.file, false, &Properties::new()))
+            }
+            "wf:actionExternalId" => {
+                outcome.and_then(|it| it.as_ref().ok()?.external_id.as_deref()).into()
+            }
+            "wf:actionExternalStatus" => {
+                outcome.map(|it| if it.is_ok() { "SUCCEEDED" } else { "FAILED/KILLED" }).into()
+            }
+            "wf:actionTrackerUri" | "wf:callback" => Value::Null,
+            _ => return None,
+        })
+    }
 }
 
 fn to_the_minute(time: Timestamp) -> String {

@@ -134,9 +134,13 @@ impl<'a> Job<'a> {
 
     async fn decide(&self, number: usize) -> Exit<'a> {
         let node = &self.definition.nodes[number];
+        if let Some(next) = self.earlier_choice(number) {
+            self.pass(number, next);
+            return Ok(next);
+        }
         let mut chosen = None;
         for case in node.transitions.iter().filter(|it| it.element.name == "case") {
-            let value = self.patiently(number, || self.evaluate(&case.element.text)).await;
+            let value = self.patiently(number, || self.evaluate(number, &case.element.text)).await;
             if value.map_err(|failure| self.fail(number, &failure))? == "true" {
                 chosen.get_or_insert(case.to);
             }
@@ -146,9 +150,21 @@ impl<'a> Job<'a> {
         Ok(next)
     }
 
+    /// A rerun goes the way that the run before went, since the actions that it skips may have
+    /// changed what the decision looked at. It chooses afresh once an action has run again, and
+    /// where the choice was to give up.
+    fn earlier_choice(&self, number: usize) -> Option<&'a str> {
+        let node = &self.definition.nodes[number];
+        let earlier = self.start.plan.decisions.get(node.name)?;
+        let next = node.transitions.iter().find(|it| it.to == earlier)?.to;
+        let gave_up =
+            matches!(self.definition.nodes[self.definition.number(next)?].kind, Kind::Kill);
+        (!gave_up && !self.board.borrow().has_acted).then_some(next)
+    }
+
     async fn kill(&self, number: usize) -> Failure {
         let text = self.definition.nodes[number].element.text_of("message").unwrap_or_default();
-        let (code, message) = match self.evaluate(text).await {
+        let (code, message) = match self.evaluate(number, text).await {
             Ok(message) => ("E0729", message),
             Err(failure) => ("E0756", format!("E0756: the kill message is in error: {failure}")),
         };
