@@ -109,6 +109,14 @@ function supply(id, op) {
   );
 }
 
+/** @param {string} id @param {number} position */
+function skipSignal(id, position) {
+  const text = `\`${id}\` goes on without the signal of event ${position}, which stays on show as unread.`;
+  ask({ verb: "Skip signal", text }, async () =>
+    report("Skipped", await post("run/skip-signal", { id, position })),
+  );
+}
+
 /** @param {string} id @param {string} [task] With none, what failed runs again. */
 export function rerun(id, task) {
   const what = task ? `\`${task}\` runs again, with all that follows it` : "What failed runs again";
@@ -124,6 +132,8 @@ export function remedyButton(id, remedy) {
   switch (remedy.action) {
     case "resume":
       return plain(id, "resume");
+    case "skip_signal":
+      return command("Skip signal", () => skipSignal(id, remedy.position));
     case "retry":
       return command("Retry", () => retry(id, remedy.op, remedy.after_attempt));
     case "complete":

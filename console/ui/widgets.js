@@ -116,6 +116,12 @@ export function stop(href, ...children) {
   return h("a", { href, class: "stop" }, children);
 }
 
+/** @param {Api["Run"]} run */
+function reasonOf({ reason, dropped_results, unread_signals }) {
+  const dropped = dropped_results + unread_signals;
+  return [dropped > 0 && `dropped outcomes: ${dropped}`, reason].filter(Boolean).join("; ");
+}
+
 /** @param {Api["Run"][]} runs */
 export function runTable(runs) {
   const rows = runs.map((run) =>
@@ -129,7 +135,7 @@ export function runTable(runs) {
       badge(run.status),
       when(run.started_at),
       h("time", {}, between(run.started_at, run.closed_at)),
-      h("span", { class: "reason" }, prose(run.reason ?? "")),
+      h("span", { class: "reason" }, prose(reasonOf(run))),
     ),
   );
   return table(["Id", "Workflow", "Status", "Started", "Lasted", "Reason"], rows);

@@ -48,14 +48,16 @@ pub enum Error {
     /// No run has this id.
     #[error("no run has the id `{0}`; it was never started, or has been purged")]
     NotFound(String),
-    /// The id belongs to a run of another workflow or input.
-    #[error("the id `{id}` is taken by a run {difference}; choose another id")]
+    /// The id belongs to a run of another workflow or input, or the request key to another message.
+    #[error("{}", describe_conflict(id, difference, request_key.as_deref()))]
     #[non_exhaustive]
     Conflict {
         /// The id.
         id: String,
-        /// How that run differs.
+        /// How that run, or that message, differs.
         difference: String,
+        /// The request key, if that is what is taken.
+        request_key: Option<String>,
     },
     /// The run's status does not allow the request.
     #[error("run `{id}` is {status}, so it cannot {action}")]
@@ -130,6 +132,16 @@ pub enum Error {
     Store(#[from] musher_storage::Error),
 }
 
+fn describe_conflict(id: &str, difference: &str, request_key: Option<&str>) -> String {
+    match request_key {
+        None => format!("the id `{id}` is taken by a run {difference}; choose another id"),
+        Some(key) => format!(
+            "the request key `{key}` of `{id}` was used for {difference}; give each request a key \
+             of its own"
+        ),
+    }
+}
+
 impl From<ParseTimestampError> for Error {
     fn from(error: ParseTimestampError) -> Self {
         Self::Invalid(error.to_string())
@@ -144,6 +156,10 @@ impl Error {
             Self::Unsuccessful { failure, .. } | Self::Rejected(failure) => Some(failure),
             _ => None,
         }
+    }
+
+    pub(crate) fn conflict(id: impl Into<String>, difference: impl Into<String>) -> Self {
+        Self::Conflict { id: id.into(), difference: difference.into(), request_key: None }
     }
 
     pub(crate) fn too_large(

@@ -81,16 +81,17 @@ pub use musher_worker::StopReason;
 pub use activity::{Attempt, Job, JobStatus, Token};
 pub use client::{Client, Launch, Pending, RunHandle, Settled, Subscription};
 pub use error::Error;
-pub use inspect::{AttemptRecord, DeployCheck, History, Interests, OpenCall, Replayer};
-pub use model::event::{
-    AttemptEnd, ChildStart, Ending, Event, EventKind, Interruption, Parent, Start,
+pub use inspect::{
+    AttemptRecord, DeployCheck, DroppedKind, DroppedOutcome, History, Interests, OpenCall, Replayer,
 };
+pub use model::event::{AttemptEnd, Ending, Event, EventKind, Interruption};
 pub use model::failure::{Failure, FailureKind, Timeout};
 pub use model::names::{Activity, Query, Signal, Update, Workflow};
 pub use model::payload::{Codec, Data, Payload};
 pub use model::policy::{OnCancel, OnInterrupt, OnParentClose, Policy, Reuse};
 pub use model::retry::Retry;
 pub use model::stall::{Stall, StallKind};
+pub use model::start::{ChildStart, Parent, Start};
 pub use projection::RunInfo;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

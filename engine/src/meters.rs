@@ -21,6 +21,8 @@ pub(crate) struct Meters {
     pub(crate) queues: Vec<QueueMeters>,
     pub(crate) timer_lag: Histogram,
     pub(crate) recovery: Gauge,
+    pub(crate) dropped_results: Counter,
+    pub(crate) unread_signals: Counter,
     attempts: FxHashMap<Cow<'static, str>, [Counter; OUTCOMES.len()]>,
     statuses: Vec<(Status, Counter)>,
 }
@@ -61,6 +63,8 @@ impl Meters {
             queues: ["(default)"].into_iter().chain(named).map(queue).collect(),
             timer_lag: histogram!("musher_timer_lag_seconds"),
             recovery: gauge!("musher_recovery_seconds"),
+            dropped_results: counter!("musher_dropped_outcomes_total", "kind" => "result"),
+            unread_signals: counter!("musher_dropped_outcomes_total", "kind" => "signal"),
             attempts: activities.map(|def| (def.name.clone(), attempts(&def.name))).collect(),
             statuses: Status::ALL.iter().map(status).collect(),
         }
@@ -145,6 +149,7 @@ fn describe() {
     describe_gauge!("musher_queue_depth", "Activity calls that wait for their turn");
     describe_histogram!("musher_queue_wait_seconds", Unit::Seconds, "Wait for an attempt's turn");
     describe_counter!("musher_attempts_total", "Attempts that have ended");
+    describe_counter!("musher_dropped_outcomes_total", "Results and signals that reached no code");
     describe_histogram!("musher_timer_lag_seconds", Unit::Seconds, "How late timers fire");
     describe_counter!("musher_run_changes_total", "Runs that have come to a status");
     describe_gauge!("musher_store_open_seconds", Unit::Seconds, "Time to open the store");

@@ -73,6 +73,12 @@ impl Filter {
         self
     }
 
+    /// Keeps runs that have a result or a signal which reached no code.
+    pub fn dropped_outcomes(self) -> Self {
+        let (name, value) = Summary::DROPPED_OUTCOMES;
+        self.label(name, value)
+    }
+
     /// Keeps runs started at or after this time.
     pub fn started_from(self, time: Timestamp) -> Self {
         Self { started_from: Some(time), ..self }

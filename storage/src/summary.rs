@@ -100,8 +100,8 @@ impl fmt::Display for Status {
 
 /// A run's row in the indexes: a pure fold of its history, written whenever it changes.
 ///
-/// `key`, `id`, `workflow`, `labels` and `started_at` never change. A store keeps every field, so
-/// none will be added: whatever else the engine needs goes in `detail`.
+/// `key`, `id`, `workflow` and `started_at` never change, and labels are only ever added. A store
+/// keeps every field, so none will be added: whatever else the engine needs goes in `detail`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
     /// The run's number.
@@ -125,6 +125,9 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The label that a run gains when one of its outcomes reaches no code.
+    pub const DROPPED_OUTCOMES: (&str, &str) = ("musher.dropped_outcomes", "true");
+
     /// Its entry in the wake index, if it has one.
     pub fn wake(&self) -> Option<Wake> {
         self.wake_at.map(|time| (time, self.key))

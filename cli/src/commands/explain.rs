@@ -32,8 +32,9 @@ pub(super) fn run(Args { run, as_of }: Args, context: &Context) -> Result<Exit> 
 
 fn describe(explanation: &Explanation, id: &str) -> String {
     let mut paragraphs = vec![paragraph(&explanation.summary, id)];
-    for (heading, findings) in [("Waiting", &explanation.waits), ("Repeats", &explanation.repeats)]
-    {
+    let Explanation { dropped, waits, repeats, .. } = explanation;
+    let sections = [("Reached no code", dropped), ("Waiting", waits), ("Repeats", repeats)];
+    for (heading, findings) in sections {
         let mut section: Vec<_> = findings.iter().map(|it| paragraph(it, id)).collect();
         if let Some(first) = section.first_mut() {
             first.insert_str(0, &format!("{BOLD}{heading}{BOLD:#}\n"));
@@ -51,6 +52,7 @@ fn paragraph(finding: &Finding, id: &str) -> String {
 fn command(remedy: &Remedy, id: &str) -> String {
     match remedy {
         Remedy::Resume => format!("resume {id}"),
+        Remedy::SkipSignal { position } => format!("resume {id} --skip-signal {position}"),
         Remedy::Retry { op, .. } => format!("retry {id} --op {op}"),
         Remedy::Complete { op } => format!("complete {id} --op {op} RESULT"),
         Remedy::Signal { name } => format!("signal {id} {} VALUE", quoted(name)),

@@ -35,17 +35,28 @@ pub(crate) struct Args {
     /// Keep runs started before this time
     #[arg(long, value_name = "TIME", value_parser = arguments::time)]
     before: Option<Timestamp>,
+    /// Keep runs that have a result or a signal which reached no code
+    #[arg(long)]
+    dropped_outcomes: bool,
     /// The most to list [default: 100, or all with --json]
     #[arg(long, value_name = "N")]
     limit: Option<std::num::NonZeroUsize>,
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
-    let Args { status, workflow, id_prefix, label, from, before, limit } = args;
+    let Args { status, workflow, id_prefix, label, from, before, dropped_outcomes, limit } = args;
     let limit =
         limit.map_or(if context.output.json { usize::MAX } else { ROWS_FOR_PEOPLE }, usize::from);
-    let filter =
-        ListRuns { status, workflow, id_prefix, label, from, before, ..ListRuns::default() };
+    let filter = ListRuns {
+        status,
+        workflow,
+        id_prefix,
+        label,
+        from,
+        before,
+        dropped_outcomes,
+        ..ListRuns::default()
+    };
     let (runs, has_more) = gather(Session::open(&context.place, Kind::Read)?, filter, limit)?;
     context.output.show_all(&runs, ["ID", "WORKFLOW", "STATUS", "STARTED", "REASON"], |run| {
         [
@@ -53,7 +64,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
             Cell::new(&run.workflow),
             Cell::status(run.status),
             Cell::new(time(run.started_at)),
-            Cell::new(run.reason.as_deref().unwrap_or_default()),
+            Cell::new(reason(run)),
         ]
     })?;
     if has_more {
@@ -62,6 +73,12 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
         context.output.note("No run matches.");
     }
     Ok(Exit::Success)
+}
+
+fn reason(run: &Run) -> String {
+    let dropped = run.dropped_results + run.unread_signals;
+    let dropped = (dropped > 0).then(|| format!("dropped outcomes: {dropped}"));
+    dropped.into_iter().chain(run.reason.clone()).collect::<Vec<_>>().join("; ")
 }
 
 /// Also says whether there are more.

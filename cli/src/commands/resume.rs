@@ -1,7 +1,7 @@
 //! `musher resume`
 
 use anyhow::Result;
-use musher_console::api::Resume;
+use musher_console::api::{Resume, SkipSignal};
 
 use crate::{Context, Exit};
 
@@ -11,8 +11,14 @@ use crate::{Context, Exit};
 pub(crate) struct Args {
     /// The run's id
     id: String,
+    /// Go on without the signal at this position, which the code cannot read
+    #[arg(long, value_name = "POSITION")]
+    skip_signal: Option<u32>,
 }
 
-pub(super) fn run(Args { id }: Args, context: &Context) -> Result<Exit> {
-    super::steer(context, "Resumed", Resume { id })
+pub(super) fn run(Args { id, skip_signal }: Args, context: &Context) -> Result<Exit> {
+    match skip_signal {
+        Some(position) => super::steer(context, "Resumed", SkipSignal { id, position }),
+        None => super::steer(context, "Resumed", Resume { id }),
+    }
 }

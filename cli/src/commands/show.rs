@@ -35,11 +35,16 @@ pub(super) fn print(context: &Context, details: &RunDetails) -> Result<()> {
 }
 
 fn describe(RunDetails { run, input, result, parent, .. }: &RunDetails) -> String {
+    let dropped = |count: u32| {
+        (count > 0).then(|| Cell::new(format!("{count}; `musher explain` has their values")))
+    };
     let fields = [
         ("id", Some(Cell::new(&run.id))),
         ("workflow", Some(Cell::new(&run.workflow))),
         ("status", Some(Cell::status(run.status))),
         ("reason", run.reason.as_ref().map(Cell::new)),
+        ("dropped results", dropped(run.dropped_results)),
+        ("unread signals", dropped(run.unread_signals)),
         ("started", Some(Cell::new(time(run.started_at)))),
         ("ended", run.closed_at.map(time).map(Cell::new)),
         ("parent", parent.as_ref().map(Cell::new)),

@@ -33,7 +33,7 @@ pub use schedules::{
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use steering::{Done, Fork, Pause, Purge, Resume, Retry, SupplyResult, Terminate};
+pub use steering::{Done, Fork, Pause, Purge, Resume, Retry, SkipSignal, SupplyResult, Terminate};
 pub use studies::{Explain, GetTimeline, Timeline};
 pub use values::Json;
 
@@ -99,6 +99,7 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     visitor.visit::<Terminate>();
     visitor.visit::<Pause>();
     visitor.visit::<Resume>();
+    visitor.visit::<SkipSignal>();
     visitor.visit::<Retry>();
     visitor.visit::<SupplyResult>();
     visitor.visit::<Fork>();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::{Either, select};
 use musher::{
     Cursor, Ending, Error, EventKind, Filter, RunInfo, RunKey, StallKind, Status, Timestamp,
+    Workflow,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,6 +46,10 @@ pub struct Run {
     pub closed_at: Option<Timestamp>,
     /// The key of the run that had this id before it.
     pub previous: Option<u64>,
+    /// How many of its activities' successes reached no code. Its explanation has their values.
+    pub dropped_results: u32,
+    /// How many signals it accepted and will never read.
+    pub unread_signals: u32,
 }
 
 impl From<RunInfo> for Run {
@@ -60,6 +65,8 @@ impl From<RunInfo> for Run {
             started_at: run.started_at,
             closed_at: run.closed_at,
             previous: run.previous.map(|key| key.0),
+            dropped_results: run.dropped_results,
+            unread_signals: run.unread_signals,
         }
     }
 }
@@ -144,6 +151,8 @@ pub struct ListRuns {
     /// Keeps runs started before this time.
     #[schemars(with = "Option<values::Time>")]
     pub before: Option<Timestamp>,
+    /// Keeps runs that have a result or a signal which reached no code.
+    pub dropped_outcomes: bool,
     /// Reverses the order by age.
     pub oldest_first: bool,
     /// The previous page's `next`.
@@ -185,6 +194,9 @@ impl ListRuns {
             let malformed = || Problem::invalid(format!("the label `{label}` is not NAME=VALUE"));
             let (name, value) = label.split_once('=').ok_or_else(malformed)?;
             filter = filter.label(name, value);
+        }
+        if self.dropped_outcomes {
+            filter = filter.dropped_outcomes();
         }
         filter.after = self.after.as_deref().map(parse_cursor).transpose()?;
         (filter.workflow, filter.statuses) = (self.workflow, self.status);
@@ -265,7 +277,8 @@ async fn wait_for_end(console: &Console, id: &str, seconds: u64) -> Result<(), P
     }
     // Those who wait must not take every place from those who steer.
     let _place = console.streams.try_acquire().map_err(|_| Problem::busy("waits and streams"))?;
-    let (result, ended) = (pin!(console.client.by_id(id).result()), pin!(console.streams_ended()));
+    let run = console.client.handle(Workflow::<(), Json>::new(""), id);
+    let (result, ended) = (pin!(run.result()), pin!(console.streams_ended()));
     match tokio::time::timeout(Duration::from_secs(seconds), select(result, ended)).await {
         Ok(Either::Left((Err(Error::Unsuccessful { .. } | Error::Stalled { .. }), _))) => Ok(()),
         Ok(Either::Left((Err(error), _))) => Err(error.into()),

@@ -68,6 +68,27 @@ plain_request! {
     Resume, resume
 }
 
+/// Lets a run that is stalled on a signal which its code cannot read go on without it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SkipSignal {
+    /// The run's id.
+    pub id: String,
+    /// The position of the signal's event.
+    pub position: u32,
+}
+
+impl Endpoint for SkipSignal {
+    const PATH: &'static str = "/api/run/skip-signal";
+    const KIND: Kind = Kind::Steer;
+    type Answer = Done;
+
+    async fn answer(self, console: &Console) -> Result<Done, Problem> {
+        let skipped = console.client.by_id(&self.id).skip_signal(self.position);
+        Done::after(skipped, console, self.id).await
+    }
+}
+
 /// Deletes a finished run, every earlier one with its id, and their logs.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -1,10 +1,10 @@
 //! What a run is waiting for and why, in plain sentences.
 
-use musher::{Ending, Error, EventKind, History, Interests, RunInfo, StallKind, Status};
+use musher::{Ending, Error, EventKind, History, Interests, RunInfo, Stall, StallKind, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{State, Step, repeats, steps, waits, when};
+use super::{State, dropped, latest_stall, repeats, steps, waits, when};
 use crate::builtin::{Mask, is_builtin, is_oozie};
 
 /// A fan-out can have thousands.
@@ -16,6 +16,8 @@ const FINDINGS_MAX: usize = 20;
 pub struct Explanation {
     /// Where it stands, and why.
     pub summary: Finding,
+    /// The results and signals that reached no code.
+    pub dropped: Vec<Finding>,
     /// What it is waiting for.
     pub waits: Vec<Finding>,
     /// Why activities ran more than once, the latest first.
@@ -42,6 +44,11 @@ pub struct Finding {
 pub enum Remedy {
     /// Resume the run.
     Resume,
+    /// Go on without a signal that the code cannot read.
+    SkipSignal {
+        /// The position of its event.
+        position: u32,
+    },
     /// Make a call's next attempt now.
     Retry {
         /// The call's number.
@@ -94,15 +101,18 @@ pub(crate) fn explain(
         waits.iter_mut().for_each(|wait| wait.remedies.retain(is_offered));
     }
     let repeated: Vec<_> = steps.iter().rev().filter(|step| step.attempts.len() > 1).collect();
-    let repeats = some(&repeated, "calls ran more than once", repeats::why);
+    let repeats = some(&repeated, "calls ran more than once", |step| repeats::why(step));
+    let dropped = history.dropped_outcomes();
+    let dropped = some(&dropped, "outcomes reached no code", |it| dropped::describe(it, mask));
     let Interests { queries, updates, .. } = interests.unwrap_or_default();
-    Ok(Explanation { summary: summary(&run, history, mask), waits, repeats, queries, updates })
+    let summary = summary(&run, history, mask);
+    Ok(Explanation { summary, dropped, waits, repeats, queries, updates })
 }
 
-fn some(steps: &[&Step], what: &str, describe: impl Fn(&Step) -> Finding) -> Vec<Finding> {
-    let rest = steps.len().saturating_sub(FINDINGS_MAX);
+fn some<T>(items: &[T], what: &str, describe: impl Fn(&T) -> Finding) -> Vec<Finding> {
+    let rest = items.len().saturating_sub(FINDINGS_MAX);
     let rest = (rest > 0).then(|| Finding::new(format!("{rest} more {what}."), []));
-    steps.iter().take(FINDINGS_MAX).map(|step| describe(step)).chain(rest).collect()
+    items.iter().take(FINDINGS_MAX).map(describe).chain(rest).collect()
 }
 
 fn summary(run: &RunInfo, history: &History, mask: &Mask) -> Finding {
@@ -139,7 +149,9 @@ fn summary(run: &RunInfo, history: &History, mask: &Mask) -> Finding {
     if run.status.is_open() {
         text.extend(history.events().iter().filter_map(|event| circumstance(event, run.status)));
     }
-    Finding::new(text, remedy)
+    let signal = latest_stall(history).filter(|_| run.status == Status::Stalled);
+    let skip = signal.and_then(Stall::signal).map(|position| Remedy::SkipSignal { position });
+    Finding::new(text, remedy.into_iter().chain(skip))
 }
 
 /// A sentence, with its leading space, for an event that bears on how an open run will end.

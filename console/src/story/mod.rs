@@ -1,5 +1,6 @@
 //! A history as people think of it. Everything here is a pure function of the events.
 
+mod dropped;
 mod explain;
 mod repeats;
 mod steps;
@@ -10,7 +11,7 @@ use std::fmt::{Display, Write};
 use axum::http::StatusCode;
 pub(crate) use explain::explain;
 pub use explain::{Explanation, Finding, Remedy};
-use musher::{EventKind, History, StallKind, Timestamp};
+use musher::{EventKind, History, Stall, StallKind, Timestamp};
 pub(crate) use steps::steps;
 pub use steps::{Attempt, State, Step, StepKind};
 
@@ -42,14 +43,18 @@ fn when(time: Timestamp) -> Timestamp {
     Timestamp::from_micros(time.as_micros() / 1_000_000 * 1_000_000)
 }
 
-/// Looking at a run must not repeat what hung a thread or killed the process.
-pub(crate) fn check_replayable(history: &History) -> Result<(), Problem> {
-    let latest_stall = history.events().iter().rev().find_map(|event| match &event.kind {
+/// The last stall, unless the run has been resumed since.
+fn latest_stall(history: &History) -> Option<&Stall> {
+    history.events().iter().rev().find_map(|event| match &event.kind {
         EventKind::Stalled { stall, .. } => Some(Some(stall)),
         EventKind::Resumed => Some(None),
         _ => None,
-    });
-    match latest_stall.flatten() {
+    })?
+}
+
+/// Looking at a run must not repeat what hung a thread or killed the process.
+pub(crate) fn check_replayable(history: &History) -> Result<(), Problem> {
+    match latest_stall(history) {
         Some(stall) if matches!(stall.kind, StallKind::Blocked | StallKind::Crashing) => {
             let detail = format!("the run's code is not safe to replay: {stall}");
             Err(Problem::new(StatusCode::CONFLICT, "stalled", detail))

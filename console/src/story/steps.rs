@@ -262,6 +262,8 @@ impl Step {
             },
             EventKind::CancelRequested
             | EventKind::Forked { .. }
+            | EventKind::LateResult { .. }
+            | EventKind::ResultDropped { .. }
             | EventKind::BuildChanged { .. } => {
                 mark(StepKind::Mark, &mask.excerpt(&event.kind), None)
             }

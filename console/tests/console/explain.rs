@@ -110,3 +110,46 @@ async fn it_says_that_a_call_was_asked_to_stop() {
     rig.until("p", |kind| matches!(kind, EventKind::OperationCancelling { .. })).await;
     assert_mentions(&explain(&rig, "p").await["waits"][0]["text"], &["asked to stop"]);
 }
+
+#[tokio::test]
+async fn a_charge_that_reached_no_code_is_listed_and_told() {
+    let slow = |attempt: &Attempt, cents| Ok(attempt.sleep(HOUR).map_or(cents, |()| 0));
+    let rig = Rig::with(workflows().activity(CHARGE, slow), Arc::new(MemoryStore::new()));
+    rig.engine.start(ADDER, "calm", 0).await.unwrap();
+    let run = rig.engine.start(PAY, "p", 42).await.unwrap();
+    rig.until("p", |kind| matches!(kind, EventKind::AttemptStarted { .. })).await;
+    run.terminate("enough").await.unwrap();
+    while run.info().await.unwrap().dropped_results == 0 {
+        tokio::task::yield_now().await;
+    }
+    let runs = rig.get("/api/runs?dropped_outcomes=true").await.ok()["runs"].clone();
+    assert_eq!(runs.as_array().unwrap().len(), 1);
+    assert_eq!([&runs[0]["id"], &runs[0]["dropped_results"]], [&json!("p"), &json!(1)]);
+    let parts = ["`charge` succeeded", "with 42", "the code was not told"];
+    assert_mentions(&explain(&rig, "p").await["dropped"][0]["text"], &parts);
+}
+
+#[tokio::test]
+async fn a_signal_that_the_new_code_cannot_read_may_be_skipped() {
+    let old = Engine::builder().workflow(ADDER, adder_of::<String>);
+    let rig = Rig::with(old, Arc::new(MemoryStore::new()));
+    let run = rig.engine.start(ADDER, "a", 1).await.unwrap();
+    rig.until("a", |kind| matches!(kind, EventKind::TimerStarted { .. })).await;
+    run.pause().await.unwrap();
+    run.signal(Signal::new("add"), "two".to_owned()).await.unwrap();
+    drop(rig.engine);
+
+    let rig = Rig::with(Engine::builder().workflow(ADDER, adder_of::<u128>), rig.store);
+    rig.engine.by_id("a").resume().await.unwrap();
+    rig.until("a", |kind| matches!(kind, EventKind::Stalled { .. })).await;
+    let remedy = explain(&rig, "a").await["summary"]["remedies"][1].clone();
+    assert_eq!(remedy, json!({ "action": "skip_signal", "position": 3 }));
+    rig.post("/api/run/skip-signal", json!({ "id": "a", "position": 3 })).await.ok();
+    rig.engine.by_id("a").signal(ADD, 2).await.unwrap();
+    rig.engine.by_id("a").result().await.unwrap();
+    assert_mentions(&explain(&rig, "a").await["dropped"][0]["text"], &["signal `add`", "two"]);
+}
+
+async fn adder_of<T: Data>(ctx: Context, first: u128) -> Result<u128, Failure> {
+    ctx.within(HOUR, ctx.receive(Signal::<T>::new("add"))).await.map(|_| first)
+}

@@ -10,7 +10,7 @@ import { address, heading, link, pager, prose, runTable, tone } from "../widgets
 const ROWS = 10;
 const DAY = 86_400_000;
 
-/** @type {{ title: string, status: Api["Status"][], isRecent?: boolean }[]} */
+/** @type {{ title: string, status: Api["Status"][], days?: number, dropped_outcomes?: true }[]} */
 const GROUPS = [
   { title: "Stalled", status: ["stalled"] },
   { title: "Retrying", status: ["retrying"] },
@@ -18,7 +18,13 @@ const GROUPS = [
   {
     title: "Failed, of those started in the last 24 hours",
     status: ["failed", "timed_out"],
-    isRecent: true,
+    days: 1,
+  },
+  {
+    title: "With outcomes that reached no code, of those started in the last 30 days",
+    status: [],
+    days: 30,
+    dropped_outcomes: true,
   },
 ];
 
@@ -69,7 +75,7 @@ async function takeCensus() {
 /** A list that is whole is newer than the census. @param {Group[]} groups */
 function tiles(groups) {
   const tile = (/** @type {string} */ status) => {
-    const group = groups.find((it) => it.status[0] === status);
+    const group = groups.find((it) => it.filter.status[0] === status);
     const counted = census.counts?.open[status];
     const runs =
       group && !group.next
@@ -89,14 +95,14 @@ function tiles(groups) {
 }
 
 /** @param {(typeof GROUPS)[number]} group */
-async function load({ title, status, isRecent }) {
-  const from = isRecent ? new Date(Date.now() - DAY).toISOString() : undefined;
-  return { title, status, ...(await get("runs", { status, from, limit: ROWS })) };
+async function load({ title, days, ...filter }) {
+  const from = days ? new Date(Date.now() - days * DAY).toISOString() : undefined;
+  return { title, filter, ...(await get("runs", { ...filter, from, limit: ROWS })) };
 }
 
 /** @param {Group} group */
-function section({ title, status, runs, next }) {
-  const all = pager(["See all", next && address("runs", { status })]);
+function section({ title, filter, runs, next }) {
+  const all = pager(["See all", next && address("runs", filter)]);
   return (
     runs.length > 0 && h("section", { "data-key": title }, h("h2", {}, title), runTable(runs), all)
   );

@@ -83,7 +83,7 @@ function overview({ parent }, { run, now, events }, isNewest) {
  * @param {Api["Run"]} run
  * @param {boolean} isPresent
  */
-function explain(id, { summary, waits, repeats }, run, isPresent) {
+function explain(id, { summary, dropped, waits, repeats }, run, isPresent) {
   const finding = (/** @type {Api["Finding"]} */ { text, remedies }) => {
     const buttons = isPresent && remedies.map((remedy) => remedyButton(id, remedy));
     const attributes = { class: "finding", "data-key": JSON.stringify(remedies) };
@@ -96,10 +96,12 @@ function explain(id, { summary, waits, repeats }, run, isPresent) {
   };
   const group = (/** @type {string} */ title, /** @type {Api["Finding"][]} */ findings) =>
     findings.length > 0 && [h("h2", {}, title), findings.map(finding)];
+  const tone = dropped.length > 0 && run.status === "completed" ? "wary" : ui.tone(run.status);
   return h(
     "section",
-    { class: `card explanation ${ui.tone(run.status)}`, "aria-label": "Explanation" },
+    { class: `card explanation ${tone}`, "aria-label": "Explanation" },
     finding(summary),
+    group("What reached no code", dropped),
     group("What it waits for", waits),
     group("What ran more than once", repeats),
   );

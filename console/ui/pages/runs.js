@@ -22,6 +22,7 @@ export const runs = {
       id_prefix: text("id_prefix"),
       workflow: text("workflow"),
       label: [text("label")],
+      dropped_outcomes: query.has("dropped_outcomes") || undefined,
     };
     const times = { from: timeOf(text("from")), before: timeOf(text("before")) };
     const [{ workflows }, page] = await Promise.all([
@@ -34,7 +35,7 @@ export const runs = {
         workflows.length > 0 && ui.command("Start a run", () => start(workflows), "primary"),
       ),
       filters(query, workflows),
-      chips(status),
+      chips(status, query.has("dropped_outcomes")),
       page.runs.length > 0 ? ui.runTable(page.runs) : ui.note("No run matches."),
       ui.pager(
         ["First page", query.has("after") && ui.here({ after: null })],
@@ -70,13 +71,20 @@ function filters(query, workflows) {
   );
 }
 
-/** Each adds its status to the filter, or takes it out. @param {Api["Status"][]} chosen */
-function chips(chosen) {
+/**
+ * Each adds its condition to the filter, or takes it out.
+ * @param {Api["Status"][]} chosen
+ * @param {boolean} onlyDropped
+ */
+function chips(chosen, onlyDropped) {
   const chip = (/** @type {Api["Status"]} */ status) => {
     const isOn = chosen.includes(status);
     const next = isOn ? chosen.filter((other) => other !== status) : [...chosen, status];
     const href = ui.here({ status: next, after: null });
     return h("a", { href, class: ui.tone(status), "aria-current": isOn && "true" }, words(status));
   };
-  return h("nav", { class: "chips", "aria-label": "Statuses" }, [...OPEN, ...CLOSED].map(chip));
+  const href = ui.here({ dropped_outcomes: onlyDropped ? null : true, after: null });
+  const attributes = { href, class: "wary", "aria-current": onlyDropped && "true" };
+  const all = [[...OPEN, ...CLOSED].map(chip), h("a", attributes, "dropped outcomes")];
+  return h("nav", { class: "chips", "aria-label": "Statuses" }, all);
 }

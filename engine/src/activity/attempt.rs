@@ -7,12 +7,15 @@ use musher_worker::{Control, catch_panic};
 use serde::Serialize;
 
 use super::{Body, Outcome, Report, Role, Token, Work};
+use crate::model::json::Json;
 use crate::model::payload::Payloads;
+use crate::model::uptime::Uptime;
 use crate::{Client, Data, Failure, FailureKind, Payload, StopReason, Timestamp};
 
 /// The world around an attempt: real in an engine, virtual in the test kit.
 pub(crate) trait Host: Send + Sync {
     fn now(&self) -> Timestamp;
+    fn uptime(&self) -> Uptime;
     fn sleep(&self, control: &Arc<Control>, duration: Duration);
     fn report(&self, report: Report);
     fn payloads(&self) -> &Payloads;
@@ -82,8 +85,8 @@ impl Attempt {
 
     /// The secret with which another system [completes](crate::Client::complete) this attempt.
     pub fn token(&self) -> Token {
-        let Work { seed, id, submission, .. } = self.work();
-        Token::new(seed, id.call, *submission)
+        let Work { token_key, id, submission, .. } = self.work();
+        Token::new(token_key, id.call, *submission)
     }
 
     /// A client of the engine that runs this attempt, to read, query or start runs with.
@@ -104,7 +107,9 @@ impl Attempt {
     /// at once, then every 80% of the heartbeat timeout up to a minute, or else every 30 seconds.
     pub fn report_progress(&self, progress: &impl Serialize) -> Result<(), Failure> {
         let what = format_args!("the progress of activity `{}`", self.activity());
-        self.beat(Some(self.host().payloads().encode(progress, what).map_err(Failure::refused)?))
+        let encoded =
+            self.host().payloads().encode_checked(progress, what, Json::check_hides_nothing);
+        self.beat(Some(encoded.map_err(Failure::refused)?))
     }
 
     /// What earlier attempts last [reported](Self::report_progress), if anything.
@@ -124,6 +129,12 @@ impl Attempt {
     pub fn sleep(&self, duration: Duration) -> Result<(), Failure> {
         self.host().sleep(self.control(), duration);
         self.go_on()
+    }
+
+    /// Blocks for all of `duration`, even if the attempt is told to stop. In the
+    /// [test kit](crate::testing), this lets a mock stand in for a request that cannot be recalled.
+    pub fn sleep_shielded(&self, duration: Duration) {
+        self.host().sleep(&Arc::default(), duration);
     }
 
     /// Resolves when the attempt is told to stop.
@@ -169,7 +180,7 @@ impl Attempt {
     }
 
     fn beat(&self, progress: Option<Payload>) -> Result<(), Failure> {
-        if self.work().line.heartbeat.beat(self.host().now(), progress) {
+        if self.work().line.heartbeat.beat(self.host().uptime(), progress) {
             self.host().report(Report::Progressed { work: self.work().id });
         }
         self.go_on()
@@ -204,18 +215,19 @@ impl Attempt {
         tracing::info_span!("activity", run, activity, attempt)
     }
 
-    /// Returns when the work began, unless it is no longer wanted and has reported so. Work that
-    /// was cancelled but is waited for does begin, to clean up after any attempt before it.
+    /// Returns when the work began, unless it is no longer wanted and has reported so. A later
+    /// attempt of a cancelled call does begin, to learn what came of the one before it.
     pub(crate) fn begin(&self) -> Option<Timestamp> {
         let at = self.host().now();
         if self.stop_reason().is_some_and(|reason| {
-            reason == StopReason::Shutdown || self.work().line.interest.stop_reason().is_some()
+            reason == StopReason::Shutdown || self.number() == 1 || self.work().line.is_unwanted()
         }) {
             self.end(at, Ok(Outcome::NotBegun));
             return None;
         }
         if self.work().timed {
-            self.host().report(Report::Began { work: self.work().id, at });
+            let (work, uptime) = (self.work().id, self.host().uptime());
+            self.host().report(Report::Began { work, at, uptime });
         }
         Some(at)
     }

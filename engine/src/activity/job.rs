@@ -71,7 +71,10 @@ impl<I: Data, O: Data, H: Data> Job<I, O, H> {
             Ok(JobStatus::Running) => Outcome::Undecided,
             Ok(JobStatus::Done(output)) => attempt.conclude(Ok(output), Outcome::Done),
             Ok(JobStatus::Failed(failure)) => Outcome::Failed(failure),
-            Err(failure) => undecided("poll", &failure),
+            Err(failure) => {
+                tracing::warn!(%failure, "could not poll the job");
+                Outcome::Undecided
+            }
         });
         Self { poll: Some(Poller { interval, code }), ..self }
     }
@@ -79,17 +82,15 @@ impl<I: Data, O: Data, H: Data> Job<I, O, H> {
     /// Tells the other system when the job is cancelled or times out, or when an operator retries
     /// it or supplies its result.
     ///
-    /// It is called once, and not again if it fails or the process dies first. The exception is a
-    /// polled job whose cancellation is [waited for](crate::OnCancel::Wait), which is told again
-    /// after each restart until it ends.
+    /// It is called until it succeeds, after delays that double from one second to a hundred, across
+    /// restarts and after the run has ended. So it must be safe to repeat, and should succeed for a
+    /// job that is gone. A [permanent](Failure::permanent) failure ends the trying.
     pub fn on_stop(
         self,
         stop: impl Fn(&Attempt, H) -> Result<(), Failure> + Send + Sync + 'static,
     ) -> Self {
-        let code = erase(move |attempt, handle| match stop(attempt, handle) {
-            Ok(()) => Outcome::Undecided,
-            Err(failure) => undecided("stop", &failure),
-        });
+        let code =
+            erase(move |attempt, handle| attempt.conclude(stop(attempt, handle), Outcome::Done));
         Self { cancel: Some(code), ..self }
     }
 
@@ -103,9 +104,4 @@ impl<I, O, H> std::fmt::Debug for Job<I, O, H> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Job").finish_non_exhaustive()
     }
-}
-
-fn undecided(action: &str, failure: &Failure) -> Outcome {
-    tracing::warn!(%failure, "could not {action} the job");
-    Outcome::Undecided
 }

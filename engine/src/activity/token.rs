@@ -22,14 +22,14 @@ pub struct Token {
 }
 
 impl Token {
-    /// A fork shares its source's seed, so the run's key goes into the secret too.
-    pub(crate) fn new(seed: &Seed, call: OpId, submission: u32) -> Self {
-        let secret = seed.draw(Purpose::Token, &[call.run.0, call.op.into(), submission.into()]);
+    /// A fork of the first release shares its source's key, so the run goes into the secret too.
+    pub(crate) fn new(key: &Seed, call: OpId, submission: u32) -> Self {
+        let secret = key.draw(Purpose::Token, &[call.run.0, call.op.into(), submission.into()]);
         Self { call, submission, secret }
     }
 
-    pub(crate) fn is_genuine(&self, seed: &Seed) -> bool {
-        Self::new(seed, self.call, self.submission).secret == self.secret
+    pub(crate) fn is_genuine(&self, key: &Seed) -> bool {
+        Self::new(key, self.call, self.submission).secret == self.secret
     }
 
     pub(crate) fn unknown() -> Error {
@@ -76,5 +76,29 @@ impl TryFrom<String> for Token {
 
     fn try_from(text: String) -> Result<Self, Error> {
         text.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Activity, Engine, EventKind, History, Job, Workflow};
+
+    #[test]
+    fn no_token_can_be_made_from_an_exported_history() {
+        const FLOW: Workflow<(), ()> = Workflow::new("flow");
+        const JOB: Activity<(), ()> = Activity::new("job");
+        let builder = Engine::builder().workflow(FLOW, |ctx, ()| ctx.call(JOB, ()));
+        let test = builder.job(JOB, Job::submit(|_, ()| Ok(()))).test().unwrap();
+        let run = test.start(FLOW, "run", ()).wait().unwrap();
+        let genuine = test.token("run", JOB).unwrap();
+
+        let shown = run.history().wait().unwrap();
+        for history in [History::from_json(&shown.to_json().unwrap()).unwrap(), shown] {
+            let EventKind::Started(start) = &history.events()[0].kind else { panic!("no start") };
+            let forged = Token::new(&start.token_key(), genuine.call, genuine.submission);
+            assert!(test.complete(&forged, ()).wait().is_err());
+        }
+        test.complete(&genuine, ()).wait().unwrap();
     }
 }

@@ -1,11 +1,13 @@
 //! The messages between the core and whatever runs activities.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use musher_worker::{Control, Heartbeat};
 
 use super::ActivityDef;
 use crate::model::seed::Seed;
+use crate::model::uptime::Uptime;
 use crate::{Failure, Payload, RunKey, StopReason, Timestamp};
 
 /// An operation of some run.
@@ -26,19 +28,28 @@ pub(crate) struct WorkId {
 #[derive(Debug, Default)]
 pub(crate) struct Line {
     pub(crate) control: Arc<Control>,
-    /// Stopped when nobody waits for the outcome any more, so that there is no point in going on.
+    /// Set when nobody waits for the outcome any more, so that there is no point in beginning.
+    is_unwanted: AtomicBool,
+    /// Stopped when not even a late result is waited for, which drops an async attempt.
     pub(crate) interest: Control,
-    pub(crate) heartbeat: Heartbeat<Timestamp, Payload>,
+    pub(crate) heartbeat: Heartbeat<Uptime, Payload>,
 }
 
 impl Line {
     /// Carries out an [`Effect::Stop`](crate::core::Effect::Stop).
     pub(crate) fn stop(&self, reason: Option<StopReason>, abandoned: bool) {
         let Some(reason) = reason else { return };
+        self.is_unwanted.fetch_or(abandoned, Ordering::Relaxed);
         self.control.stop(reason);
-        if abandoned {
-            self.interest.stop(reason);
-        }
+    }
+
+    pub(super) fn is_unwanted(&self) -> bool {
+        self.is_unwanted.load(Ordering::Relaxed)
+    }
+
+    /// Drops an async attempt at its next `await`, if it has been told to stop.
+    pub(crate) fn lose_interest(&self) {
+        self.control.stop_reason().into_iter().for_each(|reason| self.interest.stop(reason));
     }
 }
 
@@ -61,6 +72,7 @@ pub(crate) struct Work {
     pub(crate) round: u32,
     pub(crate) submission: u32,
     pub(crate) seed: Seed,
+    pub(crate) token_key: Seed,
     pub(crate) progress: Option<Payload>,
     pub(crate) line: Arc<Line>,
     /// Whether a timeout runs from its beginning, which the core must therefore hear of.
@@ -75,7 +87,7 @@ impl Work {
 
 #[derive(Debug)]
 pub(crate) enum Report {
-    Began { work: WorkId, at: Timestamp },
+    Began { work: WorkId, at: Timestamp, uptime: Uptime },
     Progressed { work: WorkId },
     Ended { work: WorkId, began: Timestamp, at: Timestamp, outcome: Outcome },
 }
@@ -86,7 +98,7 @@ pub(crate) enum Outcome {
     Failed(Failure),
     /// A job was submitted, under this handle.
     Submitted(Payload),
-    /// A poll brought no news.
+    /// A poll brought no news, or an async attempt was dropped.
     Undecided,
     /// It was told to stop before it began.
     NotBegun,

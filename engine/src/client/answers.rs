@@ -36,6 +36,7 @@ enum Refusal {
     BadValue(String),
     TooLarge(String, usize, usize, Cow<'static, str>),
     Damaged(String, String),
+    KeyConflict(String, String, String),
 }
 
 impl From<Error> for Refusal {
@@ -44,7 +45,10 @@ impl From<Error> for Refusal {
             Error::Unsuccessful { id, status, failure } => Self::Unsuccessful(id, status, failure),
             Error::Stalled { id, stall } => Self::Stalled(id, stall),
             Error::NotFound(id) => Self::NotFound(id),
-            Error::Conflict { id, difference } => Self::Conflict(id, difference),
+            Error::Conflict { id, difference, request_key: None } => Self::Conflict(id, difference),
+            Error::Conflict { id, difference, request_key: Some(key) } => {
+                Self::KeyConflict(id, difference, key)
+            }
             Error::WrongStatus { id, status, action } => Self::WrongStatus(id, status, action),
             Error::Rejected(failure) => Self::Rejected(failure),
             Error::Unknown(message) => Self::Unknown(message),
@@ -68,7 +72,10 @@ impl From<Refusal> for Error {
             }
             Refusal::Stalled(id, stall) => Self::Stalled { id, stall },
             Refusal::NotFound(id) => Self::NotFound(id),
-            Refusal::Conflict(id, difference) => Self::Conflict { id, difference },
+            Refusal::Conflict(id, difference) => Self::conflict(id, difference),
+            Refusal::KeyConflict(id, difference, key) => {
+                Self::Conflict { id, difference, request_key: Some(key) }
+            }
             Refusal::WrongStatus(id, status, action) => Self::WrongStatus { id, status, action },
             Refusal::Rejected(failure) => Self::Rejected(failure),
             Refusal::Unknown(message) => Self::Unknown(message),

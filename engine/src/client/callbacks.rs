@@ -2,8 +2,8 @@
 
 use super::calls::Settle;
 use super::{Client, Pending};
-use crate::projection::{decode_events, read_events};
-use crate::{AttemptEnd, Data, Error, Event, EventKind, Failure, FailureKind, Payload, Token};
+use crate::projection::{Submission, decode_events, read_events};
+use crate::{AttemptEnd, Data, Error, EventKind, Failure, FailureKind, Payload, Token};
 
 /// What came of a [callback](Client::complete).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,11 +14,12 @@ pub enum Settled {
     /// It changed nothing, and no news is lost: an earlier callback or a poll had ended the attempt
     /// the same way, in success or in failure.
     Already,
-    /// It changed nothing, and the run will never hear of it: the attempt had timed out, been given
-    /// up on, or ended the other way. Work that it reports may have to be undone.
+    /// The run's code will never hear of it: the attempt had timed out, been given up on, or ended
+    /// the other way. Work that it reports may have to be undone, so a success is kept as a
+    /// [dropped outcome](crate::History::dropped_outcomes).
     TooLate,
     /// It changed nothing, since an operator had supplied the result or asked for a new attempt.
-    /// Only they can tell whether the work that it reports is still wanted.
+    /// Only they can tell whether the work is still wanted, so a success is kept for them to see.
     Superseded,
 }
 
@@ -58,13 +59,12 @@ impl Client {
         self.read(move |store, _| {
             let run = token.call.run;
             match decode_events(run, 0, &store.history(run, 0, 1)?)?.pop().map(|it| it.kind) {
-                Some(EventKind::Started(start)) if token.is_genuine(&start.seed) => Ok(()),
+                Some(EventKind::Started(start)) if token.is_genuine(&start.token_key()) => Ok(()),
                 _ => Err(Token::unknown()),
             }
         })
     }
 
-    /// The history is read only for a callback that changed nothing, and off the core's thread.
     fn settle(
         &self,
         token: &Token,
@@ -78,7 +78,8 @@ impl Client {
                 return Ok(Settled::Now);
             }
             let looked_up = client.read(move |store, _| {
-                Ok(match end_of(&token, &read_events(store, token.call.run)?) {
+                let events = read_events(store, token.call.run)?;
+                Ok(match Submission::find(&events, token.call.op, token.submission).end {
                     Some(AttemptEnd::Superseded) => Settled::Superseded,
                     Some(end) if agrees(end) => Settled::Already,
                     _ => Settled::TooLate,
@@ -87,22 +88,4 @@ impl Client {
             looked_up.await
         })
     }
-}
-
-/// What made the token void. An attempt that is cut short leaves its token to the next.
-fn end_of<'a>(token: &Token, events: &'a [Event]) -> Option<&'a AttemptEnd> {
-    let ends = events.iter().filter_map(|event| match &event.kind {
-        EventKind::AttemptEnded { op, end, failed_to_submit: false, .. }
-            if *op == token.call.op =>
-        {
-            Some(end)
-        }
-        // Reached only if no attempt gave it: an operator supplied it between two.
-        EventKind::OperationCompleted { op, .. } if *op == token.call.op => {
-            Some(&AttemptEnd::Superseded)
-        }
-        _ => None,
-    });
-    ends.filter(|end| !matches!(end, AttemptEnd::Interrupted(_) | AttemptEnd::Withdrawn))
-        .nth(token.submission as usize)
 }

@@ -266,6 +266,7 @@ pub(crate) enum Command {
     RetryNow(u32),
     SupplyResult(u32, Payload),
     Purge,
+    SkipSignal(u32),
 }
 
 impl Call for Steer {
@@ -289,6 +290,7 @@ impl Call for Steer {
             Command::Resume => core.resume(&target),
             Command::RetryNow(op) => core.retry_now(&target, op),
             Command::SupplyResult(op, output) => core.supply_result(&target, op, output),
+            Command::SkipSignal(position) => core.skip_signal(&target, position),
             Command::Purge => Ok(()),
         };
         core.answer(responder, |core| core.steer_once(&target, mark, steer));

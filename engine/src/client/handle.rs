@@ -9,6 +9,7 @@ use musher_storage::Store;
 use super::calls::{Ask, AwaitResult, Command, Steer};
 use super::{Client, Pending};
 use crate::core::{NewSignal, Started};
+use crate::model::payload::Payloads;
 use crate::projection::{Target, follow};
 use crate::workflow::{Probe, Question};
 use crate::{Data, Error, History, Query, RunInfo, Signal, Update};
@@ -82,6 +83,9 @@ impl<O: Data> RunHandle<O> {
     }
 
     /// Like [`signal`](Self::signal), but a repeat with the same key does nothing.
+    ///
+    /// The key of another request is an [`Error::Conflict`]. If the run has ended without reading
+    /// the signal, a repeat is an [`Error::WrongStatus`], as a new signal would be.
     pub fn signal_once<T: Data>(
         &self,
         signal: Signal<T>,
@@ -102,6 +106,8 @@ impl<O: Data> RunHandle<O> {
     }
 
     /// Like [`update`](Self::update), but a repeat with the same key only gives the first answer.
+    ///
+    /// The key of another request is an [`Error::Conflict`].
     pub fn update_once<I: Data, A: Data>(
         &self,
         update: Update<I, A>,
@@ -128,7 +134,15 @@ impl<O: Data> RunHandle<O> {
         value: &T,
         request_key: Option<&str>,
     ) -> Pending<()> {
-        self.command(self.client.new_signal(signal, value, request_key).map(Command::Signal))
+        let signal = match self.client.new_signal(signal, value, request_key) {
+            Ok(signal) if request_key.is_some() => signal,
+            signal => return self.command(signal.map(Command::Signal)),
+        };
+        let (target, value) = (self.target.clone(), signal.value.clone());
+        self.client.send_keyed(value, Payloads::are_equal_as::<T>, move |client, value| {
+            let command = Command::Signal(NewSignal { value, ..signal.clone() });
+            client.pending(client.send(Steer(target.clone(), command, None)))
+        })
     }
 
     fn ask<I: Data, A: Data>(
@@ -139,12 +153,18 @@ impl<O: Data> RunHandle<O> {
         request_key: Option<&str>,
     ) -> Pending<A> {
         let (client, target) = (&self.client, self.target.clone());
-        let send = || {
-            let request_key = client.request_key(request_key)?;
-            let input = client.encode(input, format_args!("the input of `{name}`"))?;
-            client.send(Ask { target, probe: Probe { question, name, input }, request_key })
+        let encoded = client.request_key(request_key).and_then(|request_key| {
+            Ok((request_key, client.encode(input, format_args!("the input of `{name}`"))?))
+        });
+        let (request_key, input) = match encoded {
+            Ok(encoded) => encoded,
+            Err(error) => return client.pending_value(Err(error), "the answer"),
         };
-        client.pending_value(send(), "the answer")
+        client.send_keyed(input, Payloads::are_equal_as::<I>, move |client, input| {
+            let probe = Probe { question, name: name.clone(), input };
+            let ask = Ask { target: target.clone(), probe, request_key: request_key.clone() };
+            client.pending_value(client.send(ask), "the answer")
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::calls::RunToEnd;
 use super::{Client, Pending, RunHandle};
 use crate::core::{Begin, NewRun};
+use crate::model::payload::{Equality, Payloads};
 use crate::{Data, Error, Reuse, Signal, Timestamp};
 
 /// A start that has yet to be sent. See [`Client::launch`].
@@ -25,6 +26,8 @@ pub struct Launch<'a, O> {
     client: &'a Client,
     /// The first mistake is kept for the answer.
     new: Result<NewRun, Error>,
+    /// Compares values of its signal, if it has one.
+    are_signals_equal: Option<Equality>,
     output: PhantomData<fn() -> O>,
 }
 
@@ -52,7 +55,7 @@ impl<'a, O: Data> Launch<'a, O> {
                 seed: None,
             })
         };
-        Self { client, new: describe(), output: PhantomData }
+        Self { client, new: describe(), are_signals_equal: None, output: PhantomData }
     }
 
     /// Records the run now, and begins it after this long.
@@ -94,16 +97,36 @@ impl<'a, O: Data> Launch<'a, O> {
 
     /// Sends the start; see [`Client::start`].
     pub fn start(self) -> Pending<RunHandle<O>> {
-        let client = self.client;
-        let sent = self.checked().and_then(|new| client.send(new));
-        client.pending_then(sent, |client, started| Ok(RunHandle::started(client, started)))
+        self.send(|client, new| {
+            let sent = new.and_then(|new| client.send(new));
+            client.pending_then(sent, |client, started| Ok(RunHandle::started(client, started)))
+        })
     }
 
     /// Sends the start, and answers with the run's [result](RunHandle::result).
     pub fn run(self) -> Pending<O> {
-        let client = self.client;
-        let sent = self.checked().and_then(|new| client.send(RunToEnd(new)));
-        client.pending_value(sent, "the run's result")
+        self.send(|client, new| {
+            let sent = new.and_then(|new| client.send(RunToEnd(new)));
+            client.pending_value(sent, "the run's result")
+        })
+    }
+
+    fn send<A: 'static>(
+        self,
+        send: fn(&Client, Result<NewRun, Error>) -> Pending<A>,
+    ) -> Pending<A> {
+        let (client, are_equal, new) = (self.client, self.are_signals_equal, self.checked());
+        let signal = new.as_ref().ok().and_then(|new| new.signal.as_ref());
+        let Some((value, are_equal)) = signal.map(|it| it.value.clone()).zip(are_equal) else {
+            return send(client, new);
+        };
+        client.send_keyed(value, are_equal, move |client, value| {
+            let mut new = new.clone();
+            if let Ok(NewRun { signal: Some(signal), .. }) = &mut new {
+                signal.value = value;
+            }
+            send(client, new)
+        })
     }
 
     /// Says whether the start is well formed, without sending it.
@@ -122,6 +145,7 @@ impl<'a, O: Data> Launch<'a, O> {
         value: &T,
         request_key: Option<&str>,
     ) -> Self {
+        self.are_signals_equal = Some(Payloads::are_equal_as::<T>);
         self.new = self.new.and_then(|new| {
             if new.signal.is_some() {
                 return Err(Error::Invalid(

@@ -12,6 +12,7 @@ mod pending;
 mod reading;
 #[cfg(feature = "postgres")]
 pub(crate) mod relay;
+mod repeats;
 mod sending;
 mod subscription;
 
@@ -97,9 +98,16 @@ impl Client {
         RunHandle::new(self.clone(), Target { id: id.as_ref().into(), origin: None })
     }
 
-    /// Like [`handle`](Self::handle), for a run of any workflow. Its result comes as JSON.
+    /// Like [`handle`](Self::handle), for a run of any workflow. Its result comes as JSON,
+    /// and is refused if it holds an integer of over 64 bits, which a `Value` would round.
     pub fn by_id(&self, id: impl AsRef<str>) -> RunHandle<serde_json::Value> {
         self.handle(Workflow::<(), _>::new(""), id)
+    }
+
+    /// Like [`by_id`](Self::by_id), for exactly this run: not a later one that takes its id.
+    pub fn by_info(&self, run: &RunInfo) -> RunHandle<serde_json::Value> {
+        let target = Target { id: run.id.as_str().into(), origin: Some(run.origin) };
+        RunHandle::new(self.clone(), target)
     }
 
     /// Lists the first `limit` runs that match, at most 10,000.

@@ -10,7 +10,7 @@ use crate::model::failure::{MESSAGE_BYTES_MAX, cut};
 /// Repairs. An `op` numbers an activity call; find it in
 /// [`History::open_calls`](crate::History::open_calls).
 impl<O: Data> RunHandle<O> {
-    /// Ends the run at once, whatever its state, and without running any of its code.
+    /// Ends the run at once, whatever its state. Its code takes no further step.
     pub fn terminate(&self, reason: impl Into<String>) -> Pending<()> {
         let reason = cut(reason.into(), MESSAGE_BYTES_MAX);
         self.command(Ok(Command::Terminate(reason)))
@@ -25,6 +25,12 @@ impl<O: Data> RunHandle<O> {
     /// Lets a paused run go on, or gives a stalled one another try.
     pub fn resume(&self) -> Pending<()> {
         self.command(Ok(Command::Resume))
+    }
+
+    /// Resumes a run that has stalled on a signal which it cannot read, and has it set aside that
+    /// signal and any such before it. The stall's message gives the `position`.
+    pub fn skip_signal(&self, position: u32) -> Pending<()> {
+        self.command(Ok(Command::SkipSignal(position)))
     }
 
     /// Makes a call's next attempt without delay, giving up on one that is running.

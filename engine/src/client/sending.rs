@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures_channel::oneshot;
 use musher_storage::Store;
-use serde::Serialize;
 
 use super::calls::{Answer, Call};
 use super::link::Length;
@@ -20,11 +19,7 @@ impl Client {
         self.link.registry()
     }
 
-    pub(super) fn encode<T: Serialize>(
-        &self,
-        value: &T,
-        what: impl Display,
-    ) -> Result<Payload, Error> {
+    pub(super) fn encode<T: Data>(&self, value: &T, what: impl Display) -> Result<Payload, Error> {
         self.registry().payloads.encode(value, what)
     }
 
@@ -94,7 +89,7 @@ impl Client {
         what: &'static str,
     ) -> Pending<T> {
         self.pending_then(sent, move |client, value| {
-            client.registry().payloads.decode(&value, what)
+            client.registry().payloads.decode_exactly(&value, what)
         })
     }
 

@@ -44,7 +44,8 @@ impl Core {
                 continue;
             }
             // New events go first, so that a question is answered from the latest state.
-            let asked = if run.stirred && run.may_run() { None } else { run.asked.take() };
+            let has_news = (run.stirred && run.may_run()) || run.awaits_unread_list;
+            let asked = if has_news { None } else { run.asked.take() };
             let activation = self.prepare(&mut run, asked.as_deref());
             self.turns.current = Some((run, asked));
             match activation {
@@ -62,18 +63,26 @@ impl Core {
         }
         // From here on the executor alone knows whether there is a future, until its verdict.
         run.has_future = false;
+        let mode = if asked.is_some() || run.awaits_unread_list { Mode::Past } else { Mode::Live };
         Ok(Activation {
             seen: run.handled,
             now: self.now.max(run.last_at),
             keep: run.may_run(),
             probe: asked.map(|asked| asked.probe.clone()),
-            ..Activation::new(run, events, if asked.is_some() { Mode::Past } else { Mode::Live })
+            set_aside: run.set_aside,
+            lists_unread: run.awaits_unread_list,
+            ..Activation::new(run, events, mode)
         })
     }
 
     pub(crate) fn handle_verdict(&mut self, verdict: Verdict) {
         let Some((mut run, asked)) = self.turns.current.take() else { return };
+        let lists_unread = std::mem::take(&mut run.awaits_unread_list);
         match (verdict, asked) {
+            (Verdict::Decided(decisions), _) if lists_unread => {
+                self.record_unread(&mut run, decisions.unread, true);
+            }
+            _ if lists_unread => self.record_unread_without_code(&mut run),
             (Verdict::Decided(decisions), _) => self.carry_out(&mut run, decisions),
             (Verdict::Answered { answer, kept }, Some(asked)) => {
                 run.has_future = kept;
@@ -95,11 +104,8 @@ impl Core {
         self.put_back(run);
     }
 
-    fn carry_out(
-        &mut self,
-        run: &mut Resident,
-        Decisions { commands, cancels, finish }: Decisions,
-    ) {
+    fn carry_out(&mut self, run: &mut Resident, decisions: Decisions) {
+        let Decisions { commands, cancels, dropped_results, finish, unread } = decisions;
         (run.has_future, run.stirred, run.handled) = (finish.is_none(), false, run.length);
         if std::mem::take(&mut run.on_trial) {
             self.lift_halt(run);
@@ -112,8 +118,14 @@ impl Core {
             {
                 self.reply(responder, Ok(output.clone()));
             }
+            let set_aside = match command {
+                EventKind::SignalSetAside { signal, .. } => vec![signal],
+                _ => Vec::new(),
+            };
             self.record(run, command);
+            self.record_unread(run, set_aside, true);
         }
+        dropped_results.into_iter().for_each(|op| self.record_dropped_result(run, op));
         if finish.is_some() {
             cancels.iter().for_each(|op| self.cancel_surviving_child(run, *op));
         }
@@ -125,6 +137,7 @@ impl Core {
                 (first_op..run.next_op).for_each(|op| self.tend(run, op));
             }
         }
+        self.record_unread(run, unread, true);
     }
 
     fn answered(&mut self, run: &mut Resident, asked: Asked, answer: Result<Payload, Error>) {

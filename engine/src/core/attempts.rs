@@ -7,6 +7,7 @@ use super::dispatch::Worker;
 use super::residents::Resident;
 use super::{Core, Effect};
 use crate::activity::{OpId, Report, Role, Work};
+use crate::model::uptime::Uptime;
 use crate::projection::{ActivityCall, Phase};
 use crate::{EventKind, Stall, StopReason, Timeout, Timestamp};
 
@@ -24,6 +25,9 @@ impl Core {
         if self.is_offline() {
             return;
         }
+        if run.operations.activity(op).is_some_and(ActivityCall::is_cancelling) {
+            self.stop_job(run, op);
+        }
         let id = OpId { run: run.key, op };
         let in_hand = run.operations.activity(op).filter(|call| match call.phase {
             Phase::Queued { .. } => !run.is_halted(),
@@ -32,21 +36,17 @@ impl Core {
             Phase::Backoff { .. } => false,
         });
         let Some(call) = in_hand else { return self.calls.dismiss(id) };
-        if self.calls.get(id).is_none() {
-            if let Err(stall) = self.admit(id, call) {
-                if let Phase::Elsewhere { .. } = call.phase
-                    && let Ok(Some(queue)) = self.registry.queue_of(call.policy())
-                {
-                    self.calls.dispatch.occupy_stray(id, call.policy(), queue);
-                }
-                return self.stall(run, stall);
+        if self.calls.get(id).is_none()
+            && let Err(stall) = self.admit(id, call)
+        {
+            if let Phase::Elsewhere { .. } = call.phase
+                && let Ok(Some(queue)) = self.registry.queue_of(call.policy())
+            {
+                self.calls.dispatch.occupy_stray(id, call.policy(), queue);
             }
-            // The process may have died before it told the job, whose end is being waited for.
-            if call.cancelling && matches!(call.phase, Phase::Elsewhere { .. }) {
-                self.hand_out(run, op, Role::CancelJob, None);
-            }
+            return self.stall(run, stall);
         }
-        let alarm = self.calls.get(id).and_then(|live| next_due(call, live));
+        let alarm = self.calls.get(id).and_then(|live| next_due(call, live, self.now, self.uptime));
         self.calls.set_alarm(id, alarm.map(|(time, _)| time));
     }
 
@@ -61,7 +61,7 @@ impl Core {
         let def = self.registry.activity(&call.name)?.clone();
         let arrival = match call.phase {
             Phase::Elsewhere { .. } => {
-                Arrival::Reattached { next_poll: def.poll.as_ref().map(|_| self.now) }
+                Arrival::Reattached { next_poll: def.poll.as_ref().map(|_| self.uptime) }
             }
             _ if call.crashes > 0 && call.crashes + 2 >= self.registry.limits.crashes => {
                 Arrival::Suspect
@@ -103,20 +103,17 @@ impl Core {
         }
         let attempt = call.attempt + 1;
         self.record(run, EventKind::AttemptStarted { op, attempt });
-        self.hand_out(run, op, Role::Attempt, Some(worker));
+        self.hand_out(run, op, Role::Attempt, worker);
         self.tend(run, op);
     }
 
-    /// Has the call's activity, or one of its job's functions, run after this commit.
-    pub(super) fn hand_out(&mut self, run: &Resident, op: u32, role: Role, worker: Option<Worker>) {
+    /// Has the call's activity, or its job's poll, run after this commit.
+    fn hand_out(&mut self, run: &Resident, op: u32, role: Role, worker: Worker) {
         let Some(call) = run.operations.activity(op) else { return };
         let Ok(def) = self.registry.activity(&call.name).cloned() else { return };
-        if role == Role::CancelJob && def.cancel.is_none() {
-            return;
-        }
-        let (id, line) = self.calls.begin_work(OpId { run: run.key, op }, worker);
+        let (id, line) = self.calls.begin_work(OpId { run: run.key, op }, Some(worker));
         let (policy, is_attempt) = (call.policy(), role == Role::Attempt);
-        if is_attempt && call.cancelling {
+        if is_attempt && call.is_cancelling() {
             line.control.stop(StopReason::Cancelled);
         }
         self.log.afterwards(Effect::Run(Work {
@@ -134,20 +131,30 @@ impl Core {
             round: call.round,
             submission: call.submission,
             seed: run.start.seed,
+            token_key: run.start.token_key(),
             progress: call.progress.clone(),
             line,
             timed: is_attempt && policy.timeout.or(policy.heartbeat_timeout).is_some(),
         }));
     }
 
-    /// Hears from work that was handed out. Superseded work is not listened to.
+    /// Hears from work that was handed out. Only a call's current work can settle it.
     pub(crate) fn handle_report(&mut self, report: Report) {
         let (Report::Began { work, .. } | Report::Progressed { work } | Report::Ended { work, .. }) =
             report;
-        let Some(working) = self.calls.current(work) else { return };
+        let Some(working) = self.calls.current(work) else {
+            match report {
+                Report::Ended { outcome, .. } if self.job_stops.is_running(work) => {
+                    self.job_stop_ended(work, outcome);
+                }
+                Report::Ended { outcome, .. } => self.abandoned_work_ended(work, outcome),
+                Report::Began { .. } | Report::Progressed { .. } => {}
+            }
+            return;
+        };
         let OpId { run, op } = work.call;
         match report {
-            Report::Began { at, .. } => working.began = Some(at),
+            Report::Began { at, uptime, .. } => working.began = Some((at, uptime)),
             Report::Progressed { .. } => working.has_progress = true,
             Report::Ended { began, at, outcome, .. } => {
                 return self.attend(run, |core, run| core.work_ended(run, op, began, at, outcome));
@@ -158,20 +165,18 @@ impl Core {
 
     /// Acts on the earliest alarm of a call in hand, if it is due.
     pub(super) fn ring_call_alarm(&mut self) -> bool {
-        let Some(id) = self.calls.due(self.now) else { return false };
+        let Some(id) = self.calls.due(self.uptime) else { return false };
         self.calls.set_alarm(id, None);
         self.attend(id.run, |core, run| {
             // A heartbeat may have put it off since it was set.
             let due = run.operations.activity(id.op).zip(core.calls.get(id));
             match due
-                .and_then(|(call, live)| next_due(call, live))
-                .filter(|(time, _)| *time <= core.now)
+                .and_then(|(call, live)| next_due(call, live, core.now, core.uptime))
+                .filter(|(time, _)| *time <= core.uptime)
             {
                 Some((_, Due::Timeout(timeout))) => core.time_out(run, id.op, timeout),
                 Some((_, Due::Progress)) => core.record_progress(run, id.op),
-                Some((_, Due::Poll)) => {
-                    core.hand_out(run, id.op, Role::PollJob, Some(Worker::Slow))
-                }
+                Some((_, Due::Poll)) => core.hand_out(run, id.op, Role::PollJob, Worker::Slow),
                 None => {}
             }
             core.tend(run, id.op);
@@ -192,24 +197,34 @@ impl Core {
             .policy()
             .heartbeat_timeout
             .map_or(Duration::from_secs(30), |limit| (limit / 5 * 4).min(Duration::from_secs(60)));
-        (working.has_progress, working.next_progress) = (false, self.now + pause);
+        (working.has_progress, working.next_progress) = (false, self.uptime + pause);
         if let Some(progress) = working.line.heartbeat.take_progress() {
             self.record(run, EventKind::ProgressReported { op, progress });
         }
     }
 }
 
-fn next_due(call: &ActivityCall, live: &Live) -> Option<(Timestamp, Due)> {
+fn next_due(
+    call: &ActivityCall,
+    live: &Live,
+    now: Timestamp,
+    uptime: Uptime,
+) -> Option<(Uptime, Due)> {
     let policy = call.policy();
-    let limit = |from: Option<Timestamp>, limit: Option<Duration>, timeout| {
+    let limit = |from: Option<Uptime>, limit: Option<Duration>, timeout| {
         Some((from? + limit?, Due::Timeout(timeout)))
     };
     match (&call.phase, &live.work) {
-        (Phase::Queued { since }, _) => limit(Some(*since), policy.queue_timeout, Timeout::Queue),
+        // The wait may have begun under another process, so it goes by the time of day.
+        (Phase::Queued { since }, _) => {
+            let left = policy.queue_timeout.map(|limit| (*since + limit).since(now));
+            limit(Some(uptime), left, Timeout::Queue)
+        }
         (Phase::Running, Some(working)) => {
-            let last_beat = || working.line.heartbeat.last().or(working.began);
+            let began = working.began.map(|(_, uptime)| uptime);
+            let last_beat = || working.line.heartbeat.last().or(began);
             let times = [
-                limit(working.began, policy.timeout, Timeout::Attempt),
+                limit(began, policy.timeout, Timeout::Attempt),
                 policy
                     .heartbeat_timeout
                     .and_then(|gap| limit(last_beat(), Some(gap), Timeout::Heartbeat)),

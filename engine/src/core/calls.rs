@@ -9,13 +9,14 @@ use rustc_hash::FxHashMap;
 use super::dispatch::{Dispatch, Openings, Seat, Worker};
 use crate::Timestamp;
 use crate::activity::{Line, OpId, WorkId};
+use crate::model::uptime::Uptime;
 use crate::setup::Registry;
 
 pub(super) struct Calls {
     pub(super) dispatch: Dispatch,
     /// Boxed, so that the table of a wide fan-out stays in the processor's cache.
     live: FxHashMap<OpId, Box<Live>>,
-    alarms: BTreeSet<(Timestamp, OpId)>,
+    alarms: BTreeSet<(Uptime, OpId)>,
     /// Calls that were in progress during several crashes. Only the first may run, so that the
     /// next crash points to one of them.
     suspects: VecDeque<OpId>,
@@ -26,17 +27,17 @@ pub(super) struct Live {
     pub(super) seat: Seat,
     seated: bool,
     pub(super) work: Option<Working>,
-    pub(super) next_poll: Option<Timestamp>,
-    alarm: Option<Timestamp>,
+    pub(super) next_poll: Option<Uptime>,
+    alarm: Option<Uptime>,
 }
 
 pub(super) struct Working {
-    serial: u64,
+    pub(super) serial: u64,
     worker: Worker,
     pub(super) line: Arc<Line>,
-    pub(super) began: Option<Timestamp>,
+    pub(super) began: Option<(Timestamp, Uptime)>,
     /// Progress is not recorded again before this time.
-    pub(super) next_progress: Timestamp,
+    pub(super) next_progress: Uptime,
     pub(super) has_progress: bool,
 }
 
@@ -46,7 +47,7 @@ pub(super) enum Arrival {
     Suspect,
     /// Its job was running elsewhere before a restart.
     Reattached {
-        next_poll: Option<Timestamp>,
+        next_poll: Option<Uptime>,
     },
 }
 
@@ -111,7 +112,7 @@ impl Calls {
         let (serial, line) = (self.next_serial, Arc::new(Line::default()));
         if let Some((worker, live)) = worker.zip(self.live.get_mut(&call)) {
             self.dispatch.engage(worker);
-            let (line, next_progress) = (line.clone(), Timestamp::EPOCH);
+            let (line, next_progress) = (line.clone(), Uptime::default());
             live.work = Some(Working {
                 serial,
                 worker,
@@ -155,23 +156,18 @@ impl Calls {
         }
     }
 
-    pub(super) fn set_alarm(&mut self, call: OpId, alarm: Option<Timestamp>) {
+    pub(super) fn set_alarm(&mut self, call: OpId, alarm: Option<Uptime>) {
         if let Some(live) = self.live.get_mut(&call).filter(|live| live.alarm != alarm) {
             std::mem::replace(&mut live.alarm, alarm).map(|old| self.alarms.remove(&(old, call)));
             alarm.map(|new| self.alarms.insert((new, call)));
         }
     }
 
-    pub(super) fn due(&self, now: Timestamp) -> Option<OpId> {
+    pub(super) fn due(&self, now: Uptime) -> Option<OpId> {
         self.alarms.first().filter(|(time, _)| *time <= now).map(|(_, call)| *call)
     }
 
-    pub(super) fn next_alarm(&self, now: Timestamp) -> Option<Timestamp> {
-        self.alarms
-            .first()
-            .map(|(time, _)| *time)
-            .into_iter()
-            .chain(self.dispatch.next_opening(now))
-            .min()
+    pub(super) fn next_alarm(&self) -> Option<Uptime> {
+        self.alarms.first().map(|(time, _)| *time)
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::outcomes::Cause;
 use super::residents::Resident;
-use super::starts::conflict;
 use super::{Core, Started};
 use crate::projection::{ActivityCall, Operation, Run, Target};
+use crate::workflow::SetAside;
 use crate::{
     AttemptEnd, Ending, Error, Event, EventKind, Interruption, OnInterrupt, Payload, StallKind,
     Start, StopReason,
@@ -28,16 +28,15 @@ impl Core {
         let has_done_nothing = !run.begun && run.start.origin.is_none();
         self.record(run, EventKind::CancelRequested);
         if has_done_nothing {
-            self.close(run, Ending::Cancelled);
+            self.close_by_force(run, Ending::Cancelled);
         }
     }
 
-    /// Ends a run without running any of its code.
+    /// Ends a run without letting its code take another step.
     pub(crate) fn terminate(&mut self, target: &Target, reason: String) -> Result<(), Error> {
         self.visit_target(target, |core, run| {
             if run.is_open() {
-                core.check_can_stop_jobs(run)?;
-                core.close(run, Ending::Terminated(reason));
+                core.close_by_force(run, Ending::Terminated(reason));
             }
             Ok(())
         })
@@ -67,6 +66,28 @@ impl Core {
         })
     }
 
+    /// Resumes a run, and lets its code set aside the signals up to `position` that it cannot read.
+    pub(crate) fn skip_signal(&mut self, target: &Target, position: u32) -> Result<(), Error> {
+        self.visit_target(target, |core, run| {
+            run.must_be_open("skip a signal")?;
+            if core.is_offline() {
+                return Err(Error::Offline("skip a signal"));
+            }
+            let event = core.log.history(run)?.into_iter().nth(position as usize);
+            if !event.is_some_and(|it| matches!(it.kind, EventKind::SignalReceived { .. })) {
+                let id = &run.id;
+                return Err(Error::Unknown(format!(
+                    "event {position} of `{id}` is not a signal; give the number that its stall names"
+                )));
+            }
+            run.set_aside.skipped_before = position + 1;
+            if run.is_halted() {
+                core.resume_run(run);
+            }
+            Ok(())
+        })
+    }
+
     fn resume_run(&mut self, run: &mut Resident) {
         (run.stirred, run.on_trial) = (true, false);
         self.lift_halt(run);
@@ -76,7 +97,6 @@ impl Core {
     pub(crate) fn retry_now(&mut self, target: &Target, op: u32) -> Result<(), Error> {
         self.visit_target(target, |core, run| {
             check_open_call(run, op)?;
-            core.check_can_stop_jobs(run)?;
             core.end_any_attempt(
                 run,
                 op,
@@ -98,7 +118,6 @@ impl Core {
     ) -> Result<(), Error> {
         self.visit_target(target, |core, run| {
             check_open_call(run, op)?;
-            core.check_can_stop_jobs(run)?;
             core.check_can_store_value(run)?;
             core.check_output(run, op, &output)?;
             core.end_any_attempt(
@@ -141,7 +160,7 @@ impl Core {
         id: Arc<str>,
     ) -> Result<Started, Error> {
         if self.newest(&id)?.is_some() {
-            return Err(conflict(&id, "already".into()));
+            return Err(Error::conflict(&*id, "already"));
         }
         self.log.check_room()?;
         let (then, events) = if self.holds(&source.id) {
@@ -164,6 +183,9 @@ impl Core {
         let mut run = self.begin_history(id.clone(), start, events[0].at);
         events.into_iter().skip(1).for_each(|event| self.append(&mut run, event));
         self.record(&mut run, EventKind::Forked { from: source.id.clone() });
+        let salt = run.key.0;
+        self.record(&mut run, EventKind::Reseeded { salt });
+        run.set_aside = SetAside::from(run.length);
         // The copy may stop between an event and the commands that it led to, so none of it is
         // marked as handled: the code is held to the commands that are there, and then is free.
         (run.feed, run.handled) = (Vec::new(), 0);

@@ -2,7 +2,8 @@
 
 use super::Core;
 use super::residents::Resident;
-use crate::workflow::Continuation;
+use crate::model::start::Edition;
+use crate::workflow::{Continuation, SetAside};
 use crate::{Ending, EventKind, Stall, StallKind, Start, StopReason};
 
 impl Core {
@@ -70,10 +71,12 @@ impl Core {
             previous: Some(run.key),
             origin: Some(run.origin()),
             seed: self.next_seed(),
+            edition: Edition::LATEST,
             ..run.start.clone()
         };
         let mut successor = self.begin_history(run.id.clone(), start, run.last_at);
         next.carried.into_iter().for_each(|event| self.record(&mut successor, event));
+        successor.set_aside = SetAside::from(successor.length);
         self.put_back(successor);
     }
 }

@@ -8,7 +8,6 @@ use rustc_hash::FxHashSet;
 
 use super::mail::Envelope;
 use crate::activity::{Line, Work};
-use crate::model::envelope;
 use crate::projection::{Run, decode_events, read_events};
 use crate::{Error, Event, Filter, Page, RunInfo, RunKey, StopReason};
 
@@ -27,6 +26,8 @@ pub(crate) enum Effect {
         reason: Option<StopReason>,
         abandoned: bool,
     },
+    /// Abandoned work has had its grace.
+    LoseInterest(Arc<Line>),
 }
 
 /// A batch to write, and what to do once it is durable. The batch may be empty.
@@ -84,7 +85,7 @@ impl Log {
 
     /// Adds the event that comes next in a run's history.
     pub(super) fn append(&mut self, run: &Run, event: &Event) {
-        envelope::encode_into(event, &mut self.scratch);
+        event.encode_into(&mut self.scratch);
         self.batch.append(run.key, run.length, &self.scratch);
         if let Some(request_key) = event.kind.request_key().cloned() {
             self.add_receipt(Receipt { id: run.id.clone(), request_key, run: run.key });

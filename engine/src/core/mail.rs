@@ -110,7 +110,7 @@ impl Core {
             }
             Message::TerminateChild { op, id } => {
                 let ending = Ending::Terminated(format!("its parent `{from_id}` ended"));
-                self.visit_child(id, &parent(op), |core, child| core.close(child, ending))
+                self.visit_child(id, &parent(op), |core, child| core.close_by_force(child, ending))
                     .map(|()| None)
             }
             Message::Signal { op, to, name, value } => {

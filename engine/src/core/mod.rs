@@ -10,6 +10,7 @@
 //!
 //! The core never writes to the store. It does read it, to bring a run into memory.
 
+mod abandoned;
 mod activation;
 mod agenda;
 mod attempts;
@@ -18,6 +19,7 @@ mod control;
 mod dispatch;
 mod endings;
 mod gate;
+mod job_stops;
 mod lane;
 mod log;
 mod mail;
@@ -34,6 +36,7 @@ mod sharing;
 mod signals;
 mod starts;
 mod timers;
+mod unread;
 mod visits;
 
 use std::sync::Arc;
@@ -49,12 +52,14 @@ pub(crate) use self::signals::NewSignal;
 pub(crate) use self::starts::{Begin, NewRun, Started};
 use crate::meters::Meters;
 use crate::model::seed::Seed;
+use crate::model::uptime::Uptime;
 use crate::setup::Registry;
 use crate::{Error, RunKey, Timestamp};
 
 pub(crate) struct Core {
     registry: Arc<Registry>,
     now: Timestamp,
+    uptime: Uptime,
     /// Gives each new run its own seed.
     seed: Seed,
     next_key: RunKey,
@@ -62,6 +67,8 @@ pub(crate) struct Core {
     residents: residents::Residents,
     agenda: agenda::Agenda,
     calls: calls::Calls,
+    abandoned: abandoned::Abandoned,
+    job_stops: job_stops::JobStops,
     turns: activation::Turns,
     mail: mail::Mail,
     observers: observers::Observers,
@@ -93,12 +100,15 @@ impl Core {
             partition.map(|it| sharing::Sharing::new(it, lease.epoch, &recovery.openings));
         Ok(Self {
             now,
+            uptime: Uptime::default(),
             seed,
             next_key: lease.next_key,
             log,
             residents: residents::Residents::new(),
             agenda: agenda::Agenda::default(),
             calls: calls::Calls::new(&registry, &recovery.openings, sharing.is_some()),
+            abandoned: abandoned::Abandoned::default(),
+            job_stops: job_stops::JobStops::default(),
             turns: activation::Turns::default(),
             mail: mail::Mail::default(),
             observers: observers::Observers::default(),
@@ -116,9 +126,9 @@ impl Core {
         &self.registry
     }
 
-    /// The clock may step either way.
-    pub(crate) fn set_time(&mut self, now: Timestamp) {
-        self.now = now;
+    /// The time of day may step either way. The uptime only passes.
+    pub(crate) fn set_time(&mut self, now: Timestamp, uptime: Uptime) {
+        (self.now, self.uptime) = (now, uptime);
     }
 
     /// Why the engine must stop, if it must: a read failed, or one of our own invariants broke.
@@ -137,8 +147,13 @@ impl Core {
         if self.is_offline() {
             return self.purge_some();
         }
+        // A shutdown waits for graces, so they end during one too.
+        if self.end_grace() {
+            return true;
+        }
         self.may_step()
             && self.ring_call_alarm()
+                | self.retry_job_stop()
                 | self.wake_run()
                 | self.deliver_mail()
                 | self.revisit_stalled()
@@ -151,13 +166,18 @@ impl Core {
 
     /// When there will next be something to do, if no input comes first.
     pub(crate) fn poll_deadline(&self) -> Option<Timestamp> {
+        let time_of_day = |alarm: Uptime| self.now + alarm.since(self.uptime);
         let times = [
-            self.calls.next_alarm(self.now),
+            self.calls.next_alarm().map(time_of_day),
+            self.job_stops.next_retry().map(time_of_day),
+            self.calls.dispatch.next_opening(self.now),
             self.next_wake(),
             self.next_sweep(),
             self.next_gate_opening(),
         ];
-        times.into_iter().flatten().min().filter(|_| self.may_step() && !self.is_offline())
+        let next = times.into_iter().flatten().min();
+        let next = next.filter(|_| self.may_step() && !self.is_offline());
+        next.into_iter().chain(self.abandoned.next_grace_end().map(time_of_day)).min()
     }
 
     /// Seals what has gathered, unless the last commit is still being written. Attempts are

@@ -5,7 +5,7 @@
 
 use super::Core;
 use super::residents::Resident;
-use crate::projection::{OFFLINE_BUILD, Phase, Run};
+use crate::projection::{OFFLINE_BUILD, Run};
 use crate::{Error, Event, EventKind};
 
 impl Core {
@@ -20,15 +20,6 @@ impl Core {
             self.append(run, Event { at, kind: EventKind::BuildChanged { build } });
             run.stirred = true;
         }
-    }
-
-    /// Giving up on a job means telling it to stop, which takes its code.
-    pub(super) fn check_can_stop_jobs(&self, run: &Run) -> Result<(), Error> {
-        let is_elsewhere = |phase: &Phase| matches!(phase, Phase::Elsewhere { .. });
-        if self.is_offline() && run.operations.activities().any(|(_, it)| is_elsewhere(&it.phase)) {
-            return Err(Error::Offline("stop the run's jobs; cancel or pause the run instead"));
-        }
-        Ok(())
     }
 
     /// A value must not be stored in the clear among those that a codec has protected.

@@ -2,7 +2,7 @@
 
 use super::residents::Resident;
 use super::{Core, Effect};
-use crate::activity::{OpId, Outcome, Role};
+use crate::activity::{OpId, Outcome};
 use crate::model::seed::{Purpose, fraction};
 use crate::projection::{Operation, Phase};
 use crate::{
@@ -57,7 +57,7 @@ impl Core {
                 if is_poll {
                     self.await_job(id);
                 } else {
-                    self.end_attempt(run, op, AttemptEnd::Withdrawn, cause);
+                    self.withdraw_attempt(run, op, cause);
                 }
                 if let Outcome::Undecodable(problem) = outcome {
                     self.stall(run, Stall::undecodable(problem));
@@ -67,23 +67,28 @@ impl Core {
         self.tend(run, op);
     }
 
+    /// A cancelled call that has never begun has no outcome to wait for.
+    fn withdraw_attempt(&mut self, run: &mut Resident, op: u32, cause: Cause) {
+        self.end_attempt(run, op, AttemptEnd::Withdrawn, cause);
+        if run.operations.activity(op).is_some_and(|it| it.is_cancelling() && it.attempt == 1) {
+            self.fail_operation(run, op, Failure::cancelled());
+        }
+    }
+
     fn job_submitted(&mut self, run: &mut Resident, op: u32, handle: Payload, began: Timestamp) {
         let id = OpId { run: run.key, op };
         let polled = self.await_job(id);
         self.calls.clear_suspicion(id);
         let Some(call) = run.operations.activity(op) else { return };
-        let (attended, cancelling) = (polled || call.policy().queue.is_some(), call.cancelling);
+        let attended = polled || call.policy().queue.is_some();
         self.record(run, EventKind::JobSubmitted { op, handle, began, attended });
-        if cancelling {
-            self.hand_out(run, op, Role::CancelJob, None);
-        }
     }
 
     /// Frees the job's thread until its next poll, and says whether it has one.
     fn await_job(&mut self, id: OpId) -> bool {
         self.calls.end_work(id);
         self.calls.get(id).is_some_and(|live| {
-            live.next_poll = live.seat.def.poll.as_ref().map(|poll| self.now + poll.interval);
+            live.next_poll = live.seat.def.poll.as_ref().map(|poll| self.uptime + poll.interval);
             live.next_poll.is_some()
         })
     }
@@ -96,7 +101,7 @@ impl Core {
     ) -> Result<bool, Error> {
         let OpId { run, op } = token.call;
         let settled = self.visit(run, |core, run| {
-            if !token.is_genuine(&run.start.seed) {
+            if !token.is_genuine(&run.start.token_key()) {
                 return Err(Token::unknown());
             }
             if core.is_offline() {
@@ -104,6 +109,7 @@ impl Core {
             }
             while core.ring_run_alarm(run) {}
             if run.operations.activity(op).is_none_or(|call| call.submission != token.submission) {
+                result.map_or(Ok(()), |output| core.record_late_callback(run, token, output))?;
                 return Ok(false);
             }
             match result {
@@ -154,13 +160,14 @@ impl Core {
             Some(Phase::Elsewhere { began, .. }) => Some(*began),
             _ => None,
         };
+        let is_job = self.calls.get(id).is_some_and(|live| live.seat.def.is_job);
         let failed_to_submit = matches!(end, AttemptEnd::Failed(_))
             && !matches!(cause, Cause::Callback)
             && job_began.is_none()
-            && self.calls.get(id).is_some_and(|live| live.seat.def.is_job);
+            && is_job;
         let working = self.calls.end_work(id);
         self.calls.dismiss(id);
-        let known_began = working.as_ref().and_then(|working| working.began);
+        let known_began = working.as_ref().and_then(|working| working.began).map(|(at, _)| at);
         let (began, reported, reason) = match cause {
             Cause::Reported { began, at } => (Some(began), Some(at), None),
             Cause::Callback => (known_began, Some(self.now), Some(StopReason::Superseded)),
@@ -168,10 +175,15 @@ impl Core {
             Cause::Left => (known_began, None, None),
         };
         if let Some(working) = working.filter(|_| !matches!(cause, Cause::Reported { .. })) {
-            self.log.afterwards(Effect::Stop { line: working.line, reason, abandoned: true });
+            let line = working.line.clone();
+            self.log.afterwards(Effect::Stop { line, reason, abandoned: true });
+            // Once a job has called back, what its functions go on to report is no news.
+            if !(is_job && matches!(cause, Cause::Callback)) {
+                self.listen_for_late_result(run, op, working);
+            }
         }
-        if job_began.is_some() && matches!(cause, Cause::Stopped(_)) {
-            self.hand_out(run, op, Role::CancelJob, None);
+        if matches!(cause, Cause::Stopped(_)) {
+            self.stop_job(run, op);
         }
         if let Some(call) = run.operations.activity(op) {
             self.meters.count_attempt(&call.name, &end);
@@ -211,7 +223,8 @@ impl Core {
         self.end_attempt(run, op, AttemptEnd::Failed(failure.clone()), cause);
         let Some(call) = run.operations.activity(op) else { return };
         tracing::warn!(run = &*run.id, activity = &*call.name, attempt = call.attempt, %failure, "an attempt failed");
-        let stalls = call.policy().interrupt_action() == OnInterrupt::Stall && !call.cancelling;
+        let stalls =
+            call.policy().interrupt_action() == OnInterrupt::Stall && !call.is_cancelling();
         if stalls && failure.kind() == FailureKind::Interrupted {
             return self.stall(run, Stall::new(StallKind::Interrupted, failure));
         }
@@ -223,7 +236,7 @@ impl Core {
         let deadline = call.total_deadline().or(run.start.deadline).unwrap_or(Timestamp::MAX);
         match delay
             .map(|delay| self.now + delay)
-            .filter(|until| *until < deadline && !call.cancelling)
+            .filter(|until| *until < deadline && !call.is_cancelling())
         {
             Some(until) => self.record(run, EventKind::RetryScheduled { op, until }),
             None => self.fail_operation(run, op, failure),
@@ -283,30 +296,35 @@ impl Core {
     pub(super) fn cancel_operation(&mut self, run: &mut Resident, op: u32) {
         match run.operations.get(op) {
             Some(Operation::Timer { .. }) => {}
-            Some(Operation::Child { start, cancelling: false, .. }) => {
+            Some(Operation::Child { start, cancelled_at: None, .. }) => {
                 let action = start.on_cancel;
                 if action != OnCancel::Abandon {
                     self.record(run, EventKind::OperationCancelling { op });
                 }
-                if action == OnCancel::Wait {
+                if action.waits() {
                     return;
                 }
             }
-            Some(Operation::Activity(call)) if !call.cancelling => {
-                let action = call.policy().cancel_action();
-                if action == OnCancel::Wait && (call.has_attempt_out() || call.interrupted) {
+            Some(Operation::Activity(call)) if !call.is_cancelling() => {
+                let may_have_effect = call.has_attempt_out() || call.interrupted;
+                if call.policy().cancel_action().waits() && may_have_effect {
                     return self.ask_to_stop(run, op);
                 }
-                self.give_up_call(run, op, StopReason::Cancelled);
             }
             _ => return,
         }
+        self.stop_waiting(run, op);
+    }
+
+    /// Ends an operation as cancelled, whatever becomes of its work.
+    pub(super) fn stop_waiting(&mut self, run: &mut Resident, op: u32) {
+        self.give_up_call(run, op, StopReason::Cancelled);
         self.fail_operation(run, op, Failure::cancelled());
     }
 
     /// For a run that is about to end, which stops all that it has open but such a child.
     pub(super) fn cancel_surviving_child(&mut self, run: &mut Resident, op: u32) {
-        if let Some(Operation::Child { start, cancelling: false, .. }) = run.operations.get(op)
+        if let Some(Operation::Child { start, cancelled_at: None, .. }) = run.operations.get(op)
             && start.on_parent_close == OnParentClose::Abandon
             && start.on_cancel != OnCancel::Abandon
         {
@@ -321,7 +339,7 @@ impl Core {
             .activity(op)
             .is_some_and(|call| matches!(call.phase, Phase::Elsewhere { .. }))
         {
-            self.hand_out(run, op, Role::CancelJob, None);
+            self.stop_job(run, op);
         } else if let Some(working) =
             self.calls.get(OpId { run: run.key, op }).and_then(|live| live.work.as_ref())
         {

@@ -107,6 +107,7 @@ impl Core {
         }
         let by_another_build = run.build != self.registry.build;
         self.take_up_offline_requests(run);
+        self.resume_job_stops(run);
         let untried = run.stall.is_some() && run.is_open() && self.recovery.tried.insert(run.key);
         let stalled_before = run.stall.clone();
         // A run with an attempt running never leaves memory, so this one's process has died.
@@ -208,10 +209,11 @@ impl Core {
 
     /// Tells all work to stop, when nothing more will be recorded.
     pub(crate) fn abandon_work(&mut self) {
-        self.calls
-            .working()
-            .into_iter()
-            .for_each(|(_, line)| line.stop(Some(StopReason::Shutdown), true));
+        let current = self.calls.working();
+        for line in current.iter().map(|(_, line)| line).chain(self.abandoned.lines()) {
+            line.stop(Some(StopReason::Shutdown), true);
+            line.lose_interest();
+        }
     }
 
     /// Takes over the callers who waited on a core that crashed between two commits, as if each
@@ -222,7 +224,7 @@ impl Core {
     }
 
     pub(crate) fn is_any_work_out(&self) -> bool {
-        self.calls.dispatch.is_any_work_out()
+        self.calls.dispatch.is_any_work_out() || self.abandoned.next_grace_end().is_some()
     }
 
     /// Gives up on the attempts that are still running. Jobs go on elsewhere.

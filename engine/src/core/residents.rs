@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Responder;
 use crate::projection::{Detail, Run};
-use crate::workflow::Probe;
+use crate::workflow::{Probe, SetAside};
 use crate::{Event, Payload, RunKey, Status, Timestamp};
 
 /// A run's projection, and what this process knows about it besides.
@@ -30,6 +30,9 @@ pub(super) struct Resident {
     /// Whether it is in line for the executor.
     pub(super) in_line: bool,
     pub(super) asked: Option<Box<Asked>>,
+    /// Whether it was ended by force, and its code is yet to say which signals it had not read.
+    pub(super) awaits_unread_list: bool,
+    pub(super) set_aside: SetAside,
     /// The position of an update whose sender waits for the answer.
     pub(super) answering: Option<(u32, Responder<Payload>)>,
     /// Its messages numbered below this have been posted.
@@ -65,6 +68,8 @@ impl Resident {
             on_trial: false,
             in_line: false,
             asked: None,
+            awaits_unread_list: false,
+            set_aside: SetAside::from(run.length),
             answering: None,
             posted: 0,
             last_commit: 0,
@@ -80,7 +85,7 @@ impl Resident {
     }
 
     pub(super) fn needs_executor(&self) -> bool {
-        (self.stirred && self.may_run()) || self.asked.is_some()
+        (self.stirred && self.may_run()) || self.asked.is_some() || self.awaits_unread_list
     }
 }
 

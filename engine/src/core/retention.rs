@@ -109,6 +109,9 @@ impl Core {
                 action: "be purged until it has ended".into(),
             });
         }
+        if self.is_offline() && run.wake_at.is_some() {
+            return Err(Error::Offline("purge a run that has messages to send or jobs to stop"));
+        }
         let mut chain = vec![run.key];
         while let Some(previous) = run.previous.map(|key| self.summary(key)).transpose()?.flatten()
         {
@@ -129,11 +132,13 @@ impl Core {
         self.retention.spent_commit != self.log.number() && (self.purge_requested() || self.sweep())
     }
 
-    /// A run that has ended stays until it is durable, and its last messages both ways are done.
+    /// A run that has ended stays until it is durable, its last messages both ways are done, its
+    /// jobs are stopped, and a late result has had its chance.
     fn is_settled(&self, run: &Summary) -> bool {
         run.wake_at.is_none()
             && self.residents.get(run.key).is_none()
             && !self.may_meet_a_repeat(run.key)
+            && !self.abandoned.has_grace(run.key)
     }
 
     fn purge_requested(&mut self) -> bool {
@@ -143,6 +148,12 @@ impl Core {
         else {
             return false;
         };
+        let oldest = runs.last().and_then(|oldest| self.residents.get(*oldest));
+        if let Some(run) = oldest.filter(|run| self.job_stops.is_troubled(run)) {
+            let refusal = run.cannot("be purged until its job's `on_stop` has succeeded");
+            self.reply(responder, Err(refusal));
+            return true;
+        }
         let (mut purged, mut not_before) = (0, None);
         while let Some(&oldest) = runs.last().filter(|_| purged < PURGES_PER_COMMIT) {
             if let Ok(Some(run)) = self.summary(oldest)

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::residents::{Asked, Resident};
 use super::{Core, Responder};
+use crate::model::request_keys::{self, KeyedMessage};
 use crate::projection::Target;
 use crate::workflow::{Probe, Question};
-use crate::{Error, EventKind, Payload, RunKey, Stall};
+use crate::{Error, Event, EventKind, Payload, RunKey, Stall};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NewSignal {
     pub(crate) name: Cow<'static, str>,
     pub(crate) value: Payload,
@@ -31,7 +32,7 @@ impl NewSignal {
 impl Core {
     /// Records a signal, unless one with the same request key has been.
     pub(crate) fn signal(&mut self, target: &Target, signal: NewSignal) -> Result<(), Error> {
-        if self.taker(target, signal.request_key.as_ref())?.is_some() {
+        if self.earlier_taker(&target.id, &signal)?.is_some() {
             return Ok(());
         }
         self.visit_target(target, |core, run| {
@@ -54,10 +55,11 @@ impl Core {
         if self.is_offline() {
             return self.reply(responder, Err(Error::Offline("answer a query or an update")));
         }
-        let earlier = self.taker(target, request_key.as_ref()).transpose();
-        if let Some((taker, request_key)) = earlier.zip(request_key.as_ref()) {
+        if let Some(key) = &request_key
+            && let Some(taker) = self.log.receipt(&target.id, key).transpose()
+        {
             let answer = taker.and_then(|taker| {
-                self.visit(taker, |core, run| core.earlier_answer(run, request_key))
+                self.visit(taker, |core, run| core.earlier_answer(run, key, &probe))
             });
             return self.reply(responder, answer);
         }
@@ -76,27 +78,56 @@ impl Core {
         }
     }
 
-    /// The run that has already taken the request with this key.
-    fn taker(
+    /// The run that has taken this signal before, under its key. Fails if the key was another
+    /// request's, or if the signal will never be read.
+    pub(super) fn earlier_taker(
         &mut self,
-        target: &Target,
-        request_key: Option<&Arc<str>>,
+        id: &Arc<str>,
+        signal: &NewSignal,
     ) -> Result<Option<RunKey>, Error> {
-        request_key.map_or(Ok(None), |request_key| self.log.receipt(&target.id, request_key))
+        let Some(key) = &signal.request_key else { return Ok(None) };
+        let Some(taker) = self.log.receipt(id, key)? else { return Ok(None) };
+        // The engine's own repeat only makes up for a lost answer, and gets the same one.
+        if !request_keys::is_ours(key) {
+            let events = self.history_of(taker)?;
+            let repeat = KeyedMessage { kind: "signal", name: &signal.name, value: &signal.value };
+            let position = self.find_original(id, &events, key, repeat)?;
+            self.check_will_be_read(id, events, position as u32)?;
+        }
+        Ok(Some(taker))
     }
 
-    fn earlier_answer(&mut self, run: &Resident, key: &Arc<str>) -> Result<Payload, Error> {
-        let events = self.log.history(run)?;
-        let accepted = events.iter().position(|event| {
-            matches!(event.kind, EventKind::UpdateAccepted { .. })
-                && event.kind.request_key() == Some(key)
-        });
-        let accepted = accepted.ok_or_else(|| {
-            Error::Invalid(format!(
-                "the request key `{key}` was used for a signal to `{}`; choose another",
-                run.id
-            ))
+    /// The position of the message that came under this key, unless it differs from its repeat.
+    fn find_original(
+        &self,
+        id: &str,
+        events: &[Event],
+        key: &str,
+        repeat: KeyedMessage<'_>,
+    ) -> Result<usize, Error> {
+        let (position, original) = KeyedMessage::find(events, key).ok_or_else(|| {
+            Error::damaged(format!("the history of `{id}`"), format!("it lacks request `{key}`"))
         })?;
+        let KeyedMessage { kind, name, value } = original;
+        let difference = if (kind, name) != (repeat.kind, repeat.name) {
+            format!("{kind} `{name}`")
+        } else if !self.registry.payloads.are_equal(value, repeat.value)? {
+            format!("{kind} `{name}` with another value")
+        } else {
+            return Ok(position);
+        };
+        Err(Error::Conflict { id: id.into(), difference, request_key: Some(key.into()) })
+    }
+
+    fn earlier_answer(
+        &mut self,
+        run: &Resident,
+        key: &str,
+        probe: &Probe,
+    ) -> Result<Payload, Error> {
+        let events = self.log.history(run)?;
+        let repeat = KeyedMessage { kind: "update", name: &probe.name, value: &probe.input };
+        let accepted = self.find_original(&run.id, &events, key, repeat)?;
         let answer = events.into_iter().skip(accepted).find_map(|event| match event.kind {
             EventKind::UpdateAnswered { update, output } if update as usize == accepted => {
                 Some(output)
@@ -114,7 +145,7 @@ impl Core {
         }
     }
 
-    fn check_history_room(&self, run: &Resident) -> Result<(), Error> {
+    pub(super) fn check_history_room(&self, run: &Resident) -> Result<(), Error> {
         let limit = self.registry.limits.history_events;
         if run.length < limit { Ok(()) } else { Err(run.stalled(Stall::history_full(limit))) }
     }

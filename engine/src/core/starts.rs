@@ -11,12 +11,13 @@ use super::residents::Resident;
 use super::{Core, NewSignal};
 use crate::model::request_keys;
 use crate::model::seed::{Purpose, Seed};
+use crate::model::start::Edition;
 use crate::projection::{Run, Target};
 use crate::{
     Error, Event, EventKind, Parent, Payload, Reuse, RunInfo, RunKey, Start, Status, Timestamp,
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NewRun {
     pub(crate) id: Arc<str>,
     pub(crate) workflow: Arc<str>,
@@ -78,9 +79,8 @@ impl Core {
         {
             return Ok(Started { is_new: true, ..found(existing) });
         }
-        if let Some(request_key) =
-            new.signal.as_ref().and_then(|signal| signal.request_key.as_ref())
-            && let Some(taker) = self.log.receipt(&new.id, request_key)?
+        if let Some(signal) = &new.signal
+            && let Some(taker) = self.earlier_taker(&new.id, signal)?
             && let Some(taker) = self.summary(taker)?
         {
             let origin = Some(RunInfo::decode(taker)?.origin);
@@ -114,7 +114,7 @@ impl Core {
             return Ok(child);
         }
         if existing.as_ref().is_some_and(|existing| !may_reuse(new.reuse, existing.status)) {
-            return Err(conflict(&new.id, "that is not this child".into()));
+            return Err(Error::conflict(&*new.id, "that is not this child"));
         }
         Ok(self.create(new, Some(parent), existing.map(|existing| existing.key)))
     }
@@ -141,19 +141,17 @@ impl Core {
         let first = self.start_of(existing.origin)?;
         let workflow = first.as_ref().map_or(&*existing.workflow, |start| &start.workflow);
         if *workflow != *new.workflow {
-            return Err(conflict(
-                &new.id,
-                format!("of workflow `{workflow}`, not `{}`", new.workflow),
-            ));
+            let difference = format!("of workflow `{workflow}`, not `{}`", new.workflow);
+            return Err(Error::conflict(&*new.id, difference));
         }
-        match first.filter(|_| new.signal.is_none()) {
-            Some(first)
-                if !self.registry.payloads.compare(&first.input, &new.input, |a, b| a == b)? =>
-            {
-                Err(conflict(&new.id, "of the same workflow with a different input".into()))
-            }
-            _ => Ok(()),
+        let Some(first) = first.filter(|_| new.signal.is_none()) else { return Ok(()) };
+        let (payloads, def) = (&self.registry.payloads, self.registry.workflow(&new.workflow)?);
+        if (def.are_inputs_equal)(payloads, &first.input, &new.input)
+            || payloads.are_equal(&first.input, &new.input)?
+        {
+            return Ok(());
         }
+        Err(Error::conflict(&*new.id, "of the same workflow with a different input"))
     }
 
     /// How a run was started, unless it has been purged.
@@ -187,6 +185,8 @@ impl Core {
             previous,
             origin: None,
             seed: new.seed.unwrap_or_else(|| self.next_seed()),
+            edition: Edition::LATEST,
+            secret: None,
         };
         let mut run = self.begin_history(new.id, start, self.now);
         if let Some(signal) = new.signal {
@@ -204,13 +204,14 @@ impl Core {
         Seed::new(self.seed.draw(Purpose::NewRun, &[self.next_key.0]))
     }
 
-    /// Makes a run under the next key. The caller puts it back.
+    /// Makes a run under the next key, with a secret of its own. The caller puts it back.
     pub(super) fn begin_history(
         &mut self,
         id: Arc<str>,
-        start: Start,
+        mut start: Start,
         at: Timestamp,
     ) -> Box<Resident> {
+        start.secret = Some(Seed::new(self.seed.draw(Purpose::Secret, &[self.next_key.0])));
         let mut run = Resident::new(Run::new(self.coming_key(), id, &start));
         self.next_key = RunKey(run.key.0 + 1);
         self.residents.note_created(&run);
@@ -225,8 +226,4 @@ fn may_reuse(reuse: Reuse, status: Status) -> bool {
         Reuse::IfUnsuccessful => !status.is_open() && status != Status::Completed,
         Reuse::IfFinished => !status.is_open(),
     }
-}
-
-pub(super) fn conflict(id: &str, difference: String) -> Error {
-    Error::Conflict { id: id.into(), difference }
 }

@@ -51,12 +51,13 @@ impl Core {
             return false;
         }
         if is_due(run.start.deadline) {
-            self.close(run, Ending::TimedOut);
+            self.close_by_force(run, Ending::TimedOut);
         } else if !run.begun {
             self.record(run, EventKind::Began);
         } else if let Some((due, op)) = run.operations.next_alarm() {
             self.meters.timer_lag.record(now.since(due));
             match run.operations.get(op) {
+                Some(operation) if is_due(operation.wait_deadline()) => self.stop_waiting(run, op),
                 Some(Operation::Activity(call)) if is_due(call.total_deadline()) => {
                     self.time_out(run, op, Timeout::Total);
                 }

@@ -42,7 +42,7 @@ impl Core {
     ) -> Result<T, Error> {
         let key = self.resolve(target)?.key;
         self.visit(key, |core, run| {
-            while core.check_can_stop_jobs(run).is_ok() && core.ring_run_alarm(run) {}
+            while core.ring_run_alarm(run) {}
             work(core, run)
         })
     }
@@ -64,6 +64,14 @@ impl Core {
         match self.residents.get(key) {
             Some(run) => Ok(Some(run.summary())),
             None => self.log.summary(key),
+        }
+    }
+
+    /// The history of any run. It is empty if the run has been purged.
+    pub(super) fn history_of(&mut self, key: RunKey) -> Result<Vec<Event>, Error> {
+        match self.residents.get(key) {
+            Some(run) => self.log.history(run),
+            None => self.log.durable_history(key),
         }
     }
 

@@ -1,6 +1,7 @@
 //! A run's history, and its form as a file.
 
 use std::fmt::Display;
+use std::io::Write;
 use std::path::Path;
 
 use musher_storage::Store;
@@ -14,8 +15,7 @@ const FORMAT: u32 = 1;
 
 /// Everything that has happened to one run. It prints as a timeline.
 ///
-/// Its values have been through the [codec](crate::Codec), and it holds the seed of the run's
-/// [tokens](crate::Token), so guard an exported history as you would the store.
+/// Its values are decoded, so an exported history shows what a [codec](crate::Codec) hides.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct History {
     format: u32,
@@ -25,6 +25,10 @@ pub struct History {
 }
 
 impl History {
+    pub(crate) fn new(id: String, key: RunKey, events: Vec<Event>) -> Self {
+        Self { format: FORMAT, id, key, events }
+    }
+
     pub(crate) fn read(
         store: &dyn Store,
         key: RunKey,
@@ -36,7 +40,7 @@ impl History {
             return Err(Error::NotFound(id.into()));
         }
         events.iter_mut().try_for_each(|event| event.reveal(payloads))?;
-        Ok(Self { format: FORMAT, id: id.into(), key, events })
+        Ok(Self::new(id.into(), key, events))
     }
 
     /// The run's id.
@@ -77,10 +81,14 @@ impl History {
         Self::parse(json).map_err(|problem| unreadable("the history", problem))
     }
 
-    /// Writes it to a JSON file.
+    /// Writes it to a JSON file, which only its owner can read if it is new.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
-        std::fs::write(path, self.to_json()?).map_err(|cause| {
+        let (json, mut options) = (self.to_json()?, std::fs::File::options());
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.write(true).create(true).truncate(true).open(path);
+        file.and_then(|mut file| file.write_all(json.as_bytes())).map_err(|cause| {
             Error::BadHistory(format!("could not write {}: {cause}", path.display()))
         })
     }

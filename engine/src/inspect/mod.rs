@@ -1,6 +1,7 @@
 //! Reading histories and stores, and holding them against code. Nothing here changes a run.
 
 mod attempts;
+mod dropped;
 mod history;
 mod past;
 mod replay;
@@ -8,6 +9,7 @@ mod timeline;
 mod verify;
 
 pub use attempts::{AttemptRecord, OpenCall};
+pub use dropped::{DroppedKind, DroppedOutcome};
 pub use history::History;
 use musher_storage::{Store, Summary};
 pub use past::Interests;

@@ -64,7 +64,7 @@ impl Replayer {
         let seen = if run.is_halted() { run.seen } else { run.length };
         let activation = Activation {
             seen,
-            cut_at: Some(run.last_at),
+            cut_at: Some(run.closing.as_ref().map_or(run.last_at, |closing| closing.at)),
             ..Activation::new(&run, events, Mode::Past)
         };
         Ok((run, activation))

@@ -72,6 +72,24 @@ impl Display for EventKind {
             Self::Resumed => write!(f, "resumed"),
             Self::Forked { from } => write!(f, "forked from `{from}`"),
             Self::Closed(ending) => write!(f, "{ending}"),
+            Self::LateResult { op, attempt, output } => {
+                write!(f, "op {op}: attempt {attempt} succeeded too late, with {output}")
+            }
+            Self::ResultDropped { op } => write!(f, "op {op}: the code never read the result"),
+            Self::SignalsUnread { signals, is_certain } => {
+                let verb = if *is_certain { "did not read" } else { "may not have read" };
+                let positions: Vec<_> = signals.iter().map(u32::to_string).collect();
+                match &positions[..] {
+                    [only] => write!(f, "{verb} the signal of event {only}"),
+                    all => write!(f, "{verb} the signals of events {}", all.join(", ")),
+                }
+            }
+            Self::JobStopping { op, handle, .. } => write!(f, "op {op}: stopping job {handle}"),
+            Self::JobStopped { op, failure: None, .. } => write!(f, "op {op}: job told to stop"),
+            Self::JobStopped { op, failure: Some(failure), .. } => {
+                write!(f, "op {op}: job could not be stopped: {failure}")
+            }
+            Self::Reseeded { .. } => write!(f, "draws its own random numbers from here"),
         }
     }
 }

@@ -1,17 +1,16 @@
 //! Everything that can happen to a run. The order of variants and fields is the stored format.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::envelope;
 use super::payload::Payloads;
 use super::seed::Seed;
+use super::start::{ChildStart, Edition, Start};
 use crate::{
-    Error, Failure, FailureKind, OnCancel, OnParentClose, Payload, Policy, Reuse, RunKey, Stall,
-    Status, Timeout, Timestamp,
+    Error, Failure, FailureKind, Payload, Policy, RunKey, Stall, Status, Timeout, Timestamp,
 };
 
 /// One entry of a run's history.
@@ -41,7 +40,8 @@ pub enum EventKind {
     /// The events that follow were recorded by this build of the service.
     #[non_exhaustive]
     BuildChanged { build: Arc<str> },
-    /// The code called an activity. No `policy` means the default one.
+    /// The code called an activity. Only the first release recorded calls with no `policy`, or
+    /// with none for cancellation, which there meant [`OnCancel::Try`](crate::OnCancel::Try).
     #[non_exhaustive]
     ActivityCalled { op: u32, name: Cow<'static, str>, input: Payload, policy: Option<Arc<Policy>> },
     /// An attempt, counted from 1, was handed out.
@@ -128,67 +128,37 @@ pub enum EventKind {
     /// The events before this one were copied from the run with id `from`.
     #[non_exhaustive]
     Forked { from: Arc<str> },
-    /// The run ended. Only deliveries of its last messages can follow.
+    /// The run ended. What can follow is word of its messages, its jobs and its dropped outcomes.
     Closed(Ending),
-}
-
-/// How a run was started.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Start {
-    /// The workflow's name.
-    pub workflow: Arc<str>,
-    /// Its input.
-    pub input: Payload,
-    /// The build of the service that accepted it.
-    pub build: Arc<str>,
-    /// Labels to list it by.
-    pub labels: BTreeMap<String, String>,
-    /// When it may begin, if not at once.
-    pub not_before: Option<Timestamp>,
-    /// When it times out.
-    pub deadline: Option<Timestamp>,
-    /// The operation that it is the child of.
-    pub parent: Option<Parent>,
-    /// The run that had this id before it.
-    pub previous: Option<RunKey>,
-    /// The first run of its chain, if it continues one.
-    pub origin: Option<RunKey>,
-    pub(crate) seed: Seed,
-}
-
-/// The operation in another run that waits for a child.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Parent {
-    /// That run's id.
-    pub id: Arc<str>,
-    /// That run's key.
-    pub run: RunKey,
-    /// The operation's number.
-    pub op: u32,
-}
-
-/// The child that a workflow asked for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ChildStart {
-    /// The child's id.
-    pub id: Arc<str>,
-    /// Its workflow's name.
-    pub workflow: Arc<str>,
-    /// Its input.
-    pub input: Payload,
-    /// Labels to list it by.
-    pub labels: BTreeMap<String, String>,
-    /// How long it may take.
-    pub timeout: Option<Duration>,
-    /// Whether it may take the id of a finished run.
-    pub reuse: Reuse,
-    /// What cancelling it does.
-    pub on_cancel: OnCancel,
-    /// What the parent's end does to it.
-    pub on_parent_close: OnParentClose,
+    /// An attempt succeeded after it had been given up on. The call's outcome is unchanged.
+    #[non_exhaustive]
+    LateResult { op: u32, attempt: u32, output: Payload },
+    /// The call succeeded, but the code never read the result: it had dropped the call, or was
+    /// held back until the run ended.
+    #[non_exhaustive]
+    ResultDropped { op: u32 },
+    /// The code will never read the signals at these positions. If the run has continued as new,
+    /// they pass to the next. Unless it `is_certain`, the code could not be replayed to find out,
+    /// and may have read some.
+    #[non_exhaustive]
+    SignalsUnread { signals: Vec<u32>, is_certain: bool },
+    /// The attempt's job is to be told to stop, until that succeeds. `round` and `submission` are
+    /// those of the attempt.
+    #[non_exhaustive]
+    JobStopping {
+        op: u32,
+        attempt: u32,
+        activity: Cow<'static, str>,
+        handle: Payload,
+        round: u32,
+        submission: u32,
+    },
+    /// The job has been told to stop, unless a permanent `failure` ended the trying.
+    #[non_exhaustive]
+    JobStopped { op: u32, attempt: u32, failure: Option<Failure> },
+    /// A fork's random numbers part from its source's here.
+    #[non_exhaustive]
+    Reseeded { salt: u64 },
 }
 
 /// How an attempt ended.
@@ -243,8 +213,28 @@ pub enum Ending {
 }
 
 impl Event {
-    /// Takes the codec's encoding off the value that it carries.
+    /// Replaces the contents of `bytes` with its stored form.
+    pub(crate) fn encode_into(&self, bytes: &mut Vec<u8>) {
+        let extension = match &self.kind {
+            EventKind::Started(start) => start.secret.map(|secret| (start.edition.0, secret)),
+            _ => None,
+        };
+        envelope::encode_into(self, extension, bytes);
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let (mut event, extension) = envelope::decode_extended::<Self, (u8, Seed)>(bytes)?;
+        if let (EventKind::Started(start), Some((edition, secret))) = (&mut event.kind, extension) {
+            (start.edition, start.secret) = (Edition(edition), Some(secret));
+        }
+        Ok(event)
+    }
+
+    /// Makes it fit to be shown: without the codec's encoding, and without the run's secret.
     pub(crate) fn reveal(&mut self, payloads: &Payloads) -> Result<(), Error> {
+        if let EventKind::Started(start) = &mut self.kind {
+            start.secret = None;
+        }
         self.kind.payload_mut().map_or(Ok(()), |payload| payloads.reveal(payload))
     }
 }
@@ -312,6 +302,18 @@ impl EventKind {
         }
     }
 
+    /// Whether it can come after the run has ended.
+    pub(crate) fn may_follow_ending(&self) -> bool {
+        matches!(
+            self,
+            Self::MessageDelivered { .. }
+                | Self::LateResult { .. }
+                | Self::SignalsUnread { .. }
+                | Self::JobStopping { .. }
+                | Self::JobStopped { .. }
+        )
+    }
+
     /// The key by which a repeat of the request that caused it is recognised.
     pub(crate) fn request_key(&self) -> Option<&Arc<str>> {
         match self {
@@ -331,6 +333,8 @@ impl EventKind {
             | Self::OperationCompleted { output: payload, .. }
             | Self::ProgressReported { progress: payload, .. }
             | Self::JobSubmitted { handle: payload, .. }
+            | Self::JobStopping { handle: payload, .. }
+            | Self::LateResult { output: payload, .. }
             | Self::SignalSent { value: payload, .. }
             | Self::ValueRecorded { value: payload, .. }
             | Self::SignalReceived { value: payload, .. }

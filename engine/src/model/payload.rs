@@ -1,21 +1,25 @@
 //! Users' values as they are stored: JSON, passed through the service's codec if it has one.
 
+use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json::to_json;
+use super::canonical::canonical;
+use super::json::{Json, has_wide_integer};
 use crate::Error;
 
 /// No JSON text begins with this byte, so it marks what a codec has encoded.
 const CODED: u8 = 0;
 
 /// A type that can be an input, a result or a message: whatever serde can write as JSON and
-/// read back. A value that holds NaN or an infinity is refused.
+/// read back. A value that would not read back as it was written is refused: one that holds NaN,
+/// an infinity, `Some(None)` or `Some(())`.
 pub trait Data: Serialize + DeserializeOwned + 'static {}
 
 impl<T: Serialize + DeserializeOwned + 'static> Data for T {}
@@ -117,6 +121,9 @@ impl<'de> Deserialize<'de> for Payload {
     }
 }
 
+/// [`Payloads::are_equal_as`], for a type that is no longer in view.
+pub(crate) type Equality = fn(&Payloads, &Payload, &Payload) -> bool;
+
 /// Converts between values and payloads. `what` names the value in errors.
 #[derive(Clone)]
 pub(crate) struct Payloads {
@@ -127,12 +134,22 @@ pub(crate) struct Payloads {
 impl Payloads {
     pub(crate) const PLAIN: Self = Self { codec: None, bytes_max: usize::MAX };
 
-    pub(crate) fn encode<T: Serialize + ?Sized>(
+    pub(crate) fn encode<T: Data>(
         &self,
         value: &T,
         what: impl fmt::Display,
     ) -> Result<Payload, Error> {
-        let json = to_json(value).map_err(|cause| bad_value(&what, "encode", cause))?;
+        self.encode_checked(value, what, Json::check_reads_back::<T>)
+    }
+
+    pub(crate) fn encode_checked<T: Serialize + ?Sized>(
+        &self,
+        value: &T,
+        what: impl fmt::Display,
+        check: impl FnOnce(&Json) -> serde_json::Result<()>,
+    ) -> Result<Payload, Error> {
+        let json = Json::of(value).and_then(|json| check(&json).map(|()| json.bytes));
+        let json = json.map_err(|cause| bad_value(&what, "encode", cause))?;
         if json.len() > self.bytes_max {
             return Err(Error::too_large(what, json.len(), self.bytes_max, "value_bytes"));
         }
@@ -150,6 +167,40 @@ impl Payloads {
             let cause = if payload.is_coded() { discreet(&cause) } else { cause.to_string() };
             bad_value(what, &format!("decode as `{}`", std::any::type_name::<T>()), cause)
         })
+    }
+
+    /// Like [`decode`](Self::decode), but refuses a `Value` that would hold a rounded integer.
+    pub(crate) fn decode_exactly<T: Data>(
+        &self,
+        payload: &Payload,
+        what: &str,
+    ) -> Result<T, Error> {
+        if TypeId::of::<T>() == TypeId::of::<Value>()
+            && has_wide_integer(&self.json(payload, what)?)
+        {
+            let cause = "it holds an integer of over 64 bits, which would be rounded; ask for its \
+                         own type or a `Box<RawValue>`, through `Client::handle`";
+            return Err(bad_value(what, "decode as `serde_json::Value`", cause));
+        }
+        self.decode(payload, what)
+    }
+
+    /// Whether two payloads read as the same `T`. The order of a set then does not count, and
+    /// neither does a field that one of them leaves to its default.
+    pub(crate) fn are_equal_as<T: Data>(&self, left: &Payload, right: &Payload) -> bool {
+        let read = |payload| canonical(&self.decode::<T>(payload, "").ok()?).ok();
+        let are_equal = || read(left).is_some_and(|left| Some(left) == read(right));
+        // Users' own serde code may panic, and this runs on the engine's thread.
+        left == right || musher_worker::catch_panic(are_equal).unwrap_or(false)
+    }
+
+    /// Whether two payloads of unknown type hold the same JSON, in any order of keys.
+    pub(crate) fn are_equal(&self, left: &Payload, right: &Payload) -> Result<bool, Error> {
+        let (left_json, right_json) = (self.json(left, "a value")?, self.json(right, "a value")?);
+        if has_wide_integer(&left_json) {
+            return Ok(left_json == right_json);
+        }
+        self.compare(left, right, |left, right| left == right)
     }
 
     /// Whether the codec can undo its encoding, whatever the value then turns out to be.
@@ -170,7 +221,7 @@ impl Payloads {
         &self,
         left: &Payload,
         right: &Payload,
-        alike: impl FnOnce(&serde_json::Value, &serde_json::Value) -> bool,
+        alike: impl FnOnce(&Value, &Value) -> bool,
     ) -> Result<bool, Error> {
         let value = |payload| self.decode(payload, "a stored input");
         Ok(left == right || alike(&value(left)?, &value(right)?))

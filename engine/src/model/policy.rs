@@ -50,15 +50,16 @@ pub enum OnInterrupt {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum OnCancel {
-    /// Ask it to stop, and go on at once. The default for activities.
+    /// Ask it to stop, and go on at once. Compensation can then overtake it.
     Try,
-    /// Ask it to stop, and wait for its outcome, which may be success. The default for children.
-    ///
-    /// Nothing waits for a call that is dropped, except [`within`](crate::Context::within).
-    /// A child that is dropped is not even cancelled.
+    /// Ask it to stop, and wait for its outcome, which may be success. The default.
     Wait,
     /// Go on at once, without asking it to stop.
     Abandon,
+    /// Like [`Wait`](Self::Wait), but go on after this long. A [`Job`](crate::Job) with no poll may
+    /// never call back once it is stopped, so its default is this, for
+    /// [`Limits::grace`](crate::Limits::grace).
+    WaitAtMost(Duration),
 }
 
 /// What happens to an open child when its parent ends or continues as new.
@@ -66,10 +67,10 @@ pub enum OnCancel {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum OnParentClose {
-    /// It is terminated.
-    #[default]
+    /// It is terminated, so none of its clean-up runs.
     Terminate,
-    /// It is asked to cancel.
+    /// It is asked to cancel, and can clean up. The default.
+    #[default]
     Cancel,
     /// It goes on.
     Abandon,
@@ -87,6 +88,20 @@ pub enum Reuse {
     IfUnsuccessful,
     /// Yes, however that run ended.
     IfFinished,
+}
+
+impl OnCancel {
+    /// Whether the code gets the outcome of what it has cancelled.
+    pub(crate) fn waits(self) -> bool {
+        matches!(self, Self::Wait | Self::WaitAtMost(_))
+    }
+
+    pub(crate) fn wait_limit(self) -> Option<Duration> {
+        match self {
+            Self::WaitAtMost(limit) => Some(limit),
+            _ => None,
+        }
+    }
 }
 
 impl Policy {
@@ -173,6 +188,7 @@ impl Policy {
         self.on_interrupt.unwrap_or(default)
     }
 
+    /// Every new call records its action. Those that have none were made when this was the default.
     pub(crate) fn cancel_action(&self) -> OnCancel {
         self.on_cancel.unwrap_or(OnCancel::Try)
     }

@@ -1,12 +1,39 @@
-//! The request keys that the engine makes for itself. Clients' keys have no control characters, so
-//! they cannot collide with these.
+//! Request keys: the messages that came under them, and the keys that the engine makes for itself.
+//! Clients' keys have no control characters, so they cannot collide with those.
 
 use std::sync::Arc;
 
 use super::seed::{Purpose, Seed};
-use crate::RunKey;
+use crate::{Event, EventKind, Payload, RunKey};
 
 const OURS: char = '\u{1f}';
+
+/// What a repeat under a request key must agree in.
+pub(crate) struct KeyedMessage<'a> {
+    pub(crate) kind: &'static str,
+    pub(crate) name: &'a str,
+    pub(crate) value: &'a Payload,
+}
+
+impl<'a> KeyedMessage<'a> {
+    /// The message that came under this key, and its position.
+    pub(crate) fn find(events: &'a [Event], key: &str) -> Option<(usize, Self)> {
+        let has_key = |event: &Event| event.kind.request_key().is_some_and(|it| **it == *key);
+        let position = events.iter().position(has_key)?;
+        let message = match &events[position].kind {
+            EventKind::SignalReceived { name, value, .. } => Self { kind: "signal", name, value },
+            EventKind::UpdateAccepted { name, input, .. } => {
+                Self { kind: "update", name, value: input }
+            }
+            _ => return None,
+        };
+        Some((position, message))
+    }
+}
+
+pub(crate) fn is_ours(request_key: &str) -> bool {
+    request_key.starts_with(OURS)
+}
 
 /// For a client's call that a failover may repeat.
 pub(crate) fn of_call(mark: Seed) -> Arc<str> {

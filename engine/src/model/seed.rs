@@ -20,6 +20,7 @@ pub(crate) enum Purpose {
     Jitter = 4,
     ChildId = 5,
     RequestKey = 6,
+    Secret = 7,
 }
 
 impl Seed {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::failure::cut;
 
 const MESSAGE_BYTES_MAX: usize = 2000;
+const SKIP_SIGNAL: &str = "skip signal";
 
 /// Why a run is stalled. It stays open, and loses nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +47,13 @@ pub enum StallKind {
 }
 
 impl Stall {
+    /// The position of the signal that the code cannot read, if that is the trouble. It is what
+    /// [`RunHandle::skip_signal`](crate::RunHandle::skip_signal) takes.
+    pub fn signal(&self) -> Option<u32> {
+        let (_, position) = self.message.rsplit_once(SKIP_SIGNAL)?;
+        position.trim().parse().ok().filter(|_| self.kind == StallKind::Undecodable)
+    }
+
     pub(crate) fn new(kind: StallKind, message: impl fmt::Display) -> Self {
         Self { kind, message: cut(message.to_string(), MESSAGE_BYTES_MAX) }
     }
@@ -57,6 +65,14 @@ impl Stall {
 
     pub(crate) fn undecodable(cause: impl fmt::Display) -> Self {
         let message = format!("{cause}; deploy a build that reads the stored value");
+        Self::new(StallKind::Undecodable, message)
+    }
+
+    pub(crate) fn unreadable_signal(position: u32, cause: impl fmt::Display) -> Self {
+        let message = format!(
+            "{cause}; it may have been valid when it was accepted, so deploy a build that reads \
+             it, or have the run {SKIP_SIGNAL} {position}"
+        );
         Self::new(StallKind::Undecodable, message)
     }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::operation::{ActivityCall, Operation, Operations, Phase};
+use super::info::Dropped;
+use super::operation::{ActivityCall, JobStop, Operation, Operations, Phase};
 use super::run::{Closing, Message, OFFLINE_BUILD, Run};
 use crate::model::request_keys::sender_of;
 use crate::{
     AttemptEnd, Ending, Error, Event, EventKind, Interruption, OnParentClose, RunKey, Start,
-    Timestamp,
+    Status, Timestamp,
 };
 
 impl Run {
@@ -31,7 +32,10 @@ impl Run {
             next_op: 0,
             outbox: Default::default(),
             next_message: 0,
+            has_signals: false,
             was_signalled_by_a_run: false,
+            job_stops: Default::default(),
+            dropped: Dropped::default(),
         }
     }
 
@@ -48,7 +52,7 @@ impl Run {
 
     /// Applies the next event, unless it cannot follow those before it.
     pub(crate) fn apply(&mut self, event: &Event) -> Result<(), Error> {
-        let in_place = self.is_open() || matches!(event.kind, EventKind::MessageDelivered { .. });
+        let in_place = self.is_open() || event.kind.may_follow_ending();
         if !in_place || self.change(event.at, &event.kind).is_none() {
             let place = format!("event {} of `{}`", self.length, self.id);
             return Err(Error::damaged(place, "it cannot follow the events before it"));
@@ -85,14 +89,21 @@ impl Run {
                     interrupted: false,
                     last_failure: None,
                     progress: None,
-                    cancelling: false,
+                    cancelled_at: None,
+                    is_job_stopping: false,
                 };
                 self.open(*op, Operation::Activity(Box::new(call)))?;
+            }
+            EventKind::AttemptEnded { op, reported, .. } => {
+                // A job that has reported its own end needs no stopping.
+                if reported.is_some() {
+                    self.job_stops.remove(&(*op, self.operations.activity(*op)?.attempt));
+                }
+                self.operations.change_activity(*op, |call| advance(call, at, kind))?;
             }
             EventKind::AttemptStarted { op, .. }
             | EventKind::ProgressReported { op, .. }
             | EventKind::JobSubmitted { op, .. }
-            | EventKind::AttemptEnded { op, .. }
             | EventKind::RetryScheduled { op, .. }
             | EventKind::RetryDue { op } => {
                 self.operations.change_activity(*op, |call| advance(call, at, kind))?;
@@ -102,7 +113,7 @@ impl Run {
             }
             EventKind::ChildCalled { op, child } => {
                 let start = child.clone();
-                self.open(*op, Operation::Child { start, started: false, cancelling: false })?;
+                self.open(*op, Operation::Child { start, started: false, cancelled_at: None })?;
                 self.send(Message::StartChild { op: *op, child: child.clone() });
             }
             EventKind::ChildStarted { op } => self.operations.change(*op, |operation| {
@@ -115,17 +126,19 @@ impl Run {
                 let (to, name, value) = (to.clone(), name.clone(), value.clone());
                 self.send(Message::Signal { op: *op, to, name, value });
             }
-            EventKind::OperationCancelling { op } => self.begin_cancelling(*op)?,
+            EventKind::OperationCancelling { op } => self.begin_cancelling(at, *op)?,
             EventKind::TimerFired { op }
             | EventKind::OperationCompleted { op, .. }
             | EventKind::OperationFailed { op, .. } => {
                 self.operations.remove(*op)?;
             }
             EventKind::SignalReceived { request_key, .. } => {
+                self.has_signals = true;
                 self.was_signalled_by_a_run |= request_key.as_deref().and_then(sender_of).is_some();
             }
             EventKind::ValueRecorded { .. }
             | EventKind::Patched { .. }
+            | EventKind::Reseeded { .. }
             | EventKind::SignalSetAside { .. }
             | EventKind::UpdateAccepted { .. }
             | EventKind::UpdateAnswered { .. } => {}
@@ -138,9 +151,33 @@ impl Run {
             EventKind::Resumed => self.resume(at),
             EventKind::Forked { .. } => {
                 self.started_at = at;
+                // The source's jobs and dropped outcomes stay its own.
+                (self.job_stops, self.dropped) = Default::default();
                 self.resume(at);
             }
             EventKind::Closed(ending) => self.close(at, ending),
+            EventKind::LateResult { op, attempt, .. } => {
+                self.job_stops.remove(&(*op, *attempt));
+                self.dropped.results += 1;
+            }
+            EventKind::ResultDropped { .. } => self.dropped.results += 1,
+            EventKind::SignalsUnread { .. } if self.status() == Status::Continued => {}
+            EventKind::SignalsUnread { signals, .. } => {
+                let count = u32::try_from(signals.len()).ok()?;
+                self.dropped.signals = self.dropped.signals.checked_add(count)?;
+            }
+            EventKind::JobStopping { op, attempt, activity, handle, round, submission } => {
+                let (activity, handle) = (activity.clone(), handle.clone());
+                let stop = JobStop { activity, handle, round: *round, submission: *submission };
+                self.job_stops.insert((*op, *attempt), stop);
+                self.operations.change_activity(*op, |call| {
+                    call.is_job_stopping |= call.attempt == *attempt;
+                    Some(())
+                });
+            }
+            EventKind::JobStopped { op, attempt, .. } => {
+                self.job_stops.remove(&(*op, *attempt))?;
+            }
         }
         Some(())
     }
@@ -157,14 +194,14 @@ impl Run {
         self.next_message += 1;
     }
 
-    fn begin_cancelling(&mut self, op: u32) -> Option<()> {
+    fn begin_cancelling(&mut self, at: Timestamp, op: u32) -> Option<()> {
         let child = self.operations.change(op, |operation| match operation {
             Operation::Activity(call) => {
-                call.cancelling = true;
+                call.cancelled_at = Some(at);
                 Some(None)
             }
-            Operation::Child { start, cancelling, .. } => {
-                *cancelling = true;
+            Operation::Child { start, cancelled_at, .. } => {
+                *cancelled_at = Some(at);
                 Some(Some(start.id.clone()))
             }
             Operation::Timer { .. } | Operation::Signal => None,
@@ -213,6 +250,7 @@ fn advance(call: &mut ActivityCall, at: Timestamp, kind: &EventKind) -> Option<(
     call.phase = match (&call.phase, kind) {
         (Phase::Queued { .. }, EventKind::AttemptStarted { attempt, .. }) => {
             call.attempt = Some(*attempt).filter(|attempt| *attempt == call.attempt + 1)?;
+            call.is_job_stopping = false;
             Phase::Running
         }
         (Phase::Running, EventKind::ProgressReported { progress, .. }) => {

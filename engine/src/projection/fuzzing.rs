@@ -1,7 +1,6 @@
 //! One way into the decoder of events and the fold, for fuzzers and property tests.
 
 use super::{Detail, Run, RunInfo};
-use crate::model::envelope;
 use crate::{Event, RunKey};
 
 /// Reads any bytes as a history, in which each event follows a byte that gives its length, and
@@ -11,19 +10,22 @@ pub fn fuzz_history(mut bytes: &[u8]) -> bool {
     while let Some((&length, rest)) = bytes.split_first() {
         let stored;
         (stored, bytes) = rest.split_at(rest.len().min(length.into()));
-        let _ = envelope::decode::<Detail>(stored);
-        let Ok(event) = envelope::decode::<Event>(stored) else { return false };
-        let encoded = envelope::encode(&event);
-        assert_eq!(
-            envelope::decode::<Event>(&encoded).map(|it| envelope::encode(&it)),
-            Ok(encoded)
-        );
+        let _ = Detail::decode(stored);
+        let Ok(event) = Event::decode(stored) else { return false };
+        let encoded = encode(&event);
+        assert_eq!(Event::decode(&encoded).map(|it| encode(&it)), Ok(encoded));
         let _ = serde_json::to_string(&event);
         events.push(event);
     }
     let Ok(run) = Run::fold(RunKey(1), "fuzzed".into(), &events) else { return false };
     assert!(RunInfo::decode(run.summary()).is_ok());
     true
+}
+
+fn encode(event: &Event) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    event.encode_into(&mut bytes);
+    bytes
 }
 
 #[cfg(test)]

@@ -19,6 +19,35 @@ pub(crate) struct Detail {
     pub(crate) reason: Option<String>,
     /// Whether it has ended, and is all that can tell a repeat of a message from another run.
     pub(crate) has_senders: bool,
+    /// Stored as the record's extension, if there are any.
+    #[serde(skip)]
+    pub(crate) dropped: Dropped,
+}
+
+/// How many outcomes have reached no code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Dropped {
+    pub(crate) results: u32,
+    pub(crate) signals: u32,
+}
+
+impl Dropped {
+    pub(super) fn any(self) -> bool {
+        self != Self::default()
+    }
+}
+
+impl Detail {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(16);
+        envelope::encode_into(self, self.dropped.any().then_some(self.dropped), &mut bytes);
+        bytes
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let (detail, dropped) = envelope::decode_extended(bytes)?;
+        Ok(Self { dropped: dropped.unwrap_or_default(), ..detail })
+    }
 }
 
 /// Where a run stands.
@@ -45,6 +74,11 @@ pub struct RunInfo {
     pub closed_at: Option<Timestamp>,
     /// The run that had this id before it.
     pub previous: Option<RunKey>,
+    /// How many of its activities' successes reached no code, as they came too late or their call
+    /// had been dropped. [`History::dropped_outcomes`](crate::History::dropped_outcomes) has them.
+    pub dropped_results: u32,
+    /// How many signals it accepted and will never read.
+    pub unread_signals: u32,
     #[serde(skip)]
     pub(crate) origin: RunKey,
     #[serde(skip)]
@@ -61,10 +95,13 @@ impl RunInfo {
         self.closing_position
     }
 
-    pub(crate) fn decode(summary: Summary) -> Result<Self, Error> {
-        let detail: Detail = envelope::decode(&summary.detail).map_err(|problem| {
+    pub(crate) fn decode(mut summary: Summary) -> Result<Self, Error> {
+        let detail = Detail::decode(&summary.detail).map_err(|problem| {
             Error::damaged(format!("the summary of `{}`", summary.id), problem)
         })?;
+        if detail.dropped.any() {
+            summary.labels.remove(Summary::DROPPED_OUTCOMES.0);
+        }
         Ok(Self {
             id: summary.id.to_string(),
             key: summary.key,
@@ -76,6 +113,8 @@ impl RunInfo {
             started_at: summary.started_at,
             closed_at: summary.closed_at,
             previous: detail.previous,
+            dropped_results: detail.dropped.results,
+            unread_signals: detail.dropped.signals,
             origin: detail.origin.unwrap_or(summary.key),
             closing_position: detail.closing_position,
             wake_at: summary.wake_at,

@@ -6,13 +6,14 @@ pub(crate) mod fuzzing;
 mod info;
 mod operation;
 mod run;
+mod submission;
 
 pub use info::RunInfo;
 pub(crate) use info::{Detail, Target, follow};
-pub(crate) use operation::{ActivityCall, Operation, Phase};
+pub(crate) use operation::{ActivityCall, JobStop, Operation, Phase};
 pub(crate) use run::{Message, OFFLINE_BUILD, Run};
+pub(crate) use submission::Submission;
 
-use crate::model::envelope;
 use crate::{Error, Event, RunKey};
 
 /// Decodes events that were read from position `from` of a run's history.
@@ -22,7 +23,7 @@ pub(crate) fn decode_events(
     stored: &[Vec<u8>],
 ) -> Result<Vec<Event>, Error> {
     let decode = |(position, bytes): (u32, &Vec<u8>)| {
-        envelope::decode(bytes)
+        Event::decode(bytes)
             .map_err(|problem| Error::damaged(format!("event {position} of run {run}"), problem))
     };
     (from..).zip(stored).map(decode).collect()

@@ -13,7 +13,7 @@ static DEFAULT_POLICY: LazyLock<Policy> = LazyLock::new(Policy::new);
 pub(crate) enum Operation {
     Activity(Box<ActivityCall>),
     Timer { until: Timestamp },
-    Child { start: Arc<ChildStart>, started: bool, cancelling: bool },
+    Child { start: Arc<ChildStart>, started: bool, cancelled_at: Option<Timestamp> },
     Signal,
 }
 
@@ -39,7 +39,10 @@ pub(crate) struct ActivityCall {
     pub(crate) interrupted: bool,
     pub(crate) last_failure: Option<Failure>,
     pub(crate) progress: Option<Payload>,
-    pub(crate) cancelling: bool,
+    /// When it was asked to stop, if its outcome is being waited for.
+    pub(crate) cancelled_at: Option<Timestamp>,
+    /// Whether history says that the latest attempt's job is to be stopped.
+    pub(crate) is_job_stopping: bool,
 }
 
 #[derive(Debug)]
@@ -50,7 +53,41 @@ pub(crate) enum Phase {
     Backoff { until: Timestamp },
 }
 
+/// A job that has yet to be told to stop.
+#[derive(Debug)]
+pub(crate) struct JobStop {
+    pub(crate) activity: Cow<'static, str>,
+    pub(crate) handle: Payload,
+    pub(crate) round: u32,
+    pub(crate) submission: u32,
+}
+
+impl Operation {
+    /// When the wait for a cancelled operation's outcome ends, if it has a limit.
+    pub(crate) fn wait_deadline(&self) -> Option<Timestamp> {
+        let (cancelled_at, action) = match self {
+            Self::Activity(call) => (call.cancelled_at?, call.policy().cancel_action()),
+            Self::Child { start, cancelled_at, .. } => ((*cancelled_at)?, start.on_cancel),
+            Self::Timer { .. } | Self::Signal => return None,
+        };
+        Some(cancelled_at + action.wait_limit()?)
+    }
+
+    fn alarm(&self) -> Option<Timestamp> {
+        let own = match self {
+            Self::Timer { until } => Some(*until),
+            Self::Activity(call) => call.alarm(),
+            Self::Child { .. } | Self::Signal => None,
+        };
+        own.into_iter().chain(self.wait_deadline()).min()
+    }
+}
+
 impl ActivityCall {
+    pub(crate) fn is_cancelling(&self) -> bool {
+        self.cancelled_at.is_some()
+    }
+
     pub(crate) fn policy(&self) -> &Policy {
         self.policy.as_deref().unwrap_or_else(|| &DEFAULT_POLICY)
     }
@@ -94,25 +131,18 @@ impl Tally {
         fn set<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
             _ = if present { set.insert(item) } else { set.remove(&item) };
         }
+        if let Some(alarm) = operation.alarm() {
+            set(&mut self.alarms, (alarm, op), present);
+        }
+        let Operation::Activity(call) = operation else { return };
+        if call.failures > 0 {
+            set(&mut self.retrying, op, present);
+        }
         let step = if present { 1 } else { -1 };
-        match operation {
-            Operation::Timer { until } => set(&mut self.alarms, (*until, op), present),
-            Operation::Activity(call) => {
-                if let Some(alarm) = call.alarm() {
-                    set(&mut self.alarms, (alarm, op), present);
-                }
-                if call.failures > 0 {
-                    set(&mut self.retrying, op, present);
-                }
-                match call.phase {
-                    Phase::Queued { .. } => self.queued += step,
-                    Phase::Running | Phase::Elsewhere { attended: true, .. } => {
-                        self.in_hand += step
-                    }
-                    Phase::Elsewhere { .. } | Phase::Backoff { .. } => {}
-                }
-            }
-            Operation::Child { .. } | Operation::Signal => {}
+        match call.phase {
+            Phase::Queued { .. } => self.queued += step,
+            Phase::Running | Phase::Elsewhere { attended: true, .. } => self.in_hand += step,
+            Phase::Elsewhere { .. } | Phase::Backoff { .. } => {}
         }
     }
 }

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use musher_storage::Summary;
 use serde::{Deserialize, Serialize};
 
-use super::Detail;
-use super::operation::Operations;
-use crate::model::envelope;
+use super::info::{Detail, Dropped};
+use super::operation::{JobStop, Operations};
 use crate::model::failure::cut;
 use crate::{
     ChildStart, Ending, Error, Failure, Parent, Payload, RunKey, Stall, Start, Status, Timestamp,
@@ -41,7 +40,11 @@ pub(crate) struct Run {
     /// Messages that no other run has yet durably taken, by number.
     pub(crate) outbox: BTreeMap<u32, Message>,
     pub(crate) next_message: u32,
+    pub(crate) has_signals: bool,
     pub(crate) was_signalled_by_a_run: bool,
+    /// By operation and attempt.
+    pub(crate) job_stops: BTreeMap<(u32, u32), JobStop>,
+    pub(crate) dropped: Dropped,
 }
 
 #[derive(Debug)]
@@ -86,6 +89,7 @@ impl Run {
     /// Whether it has work in hand, and so must stay in memory, and be loaded after a restart.
     pub(crate) fn is_busy(&self) -> bool {
         !self.outbox.is_empty()
+            || !self.job_stops.is_empty()
             || self.operations.any_in_hand()
             || (self.operations.any_queued() && !self.is_halted())
     }
@@ -145,6 +149,7 @@ impl Run {
             stall: stall.map(|stall| stall.kind),
             reason: stall.map(|stall| stall.message.clone()).or(trouble),
             has_senders: self.has_senders(),
+            dropped: self.dropped,
         }
     }
 
@@ -156,16 +161,21 @@ impl Run {
     }
 
     pub(crate) fn summary(&self) -> Summary {
+        let mut labels = self.start.labels.clone();
+        if self.dropped.any() {
+            let (name, value) = Summary::DROPPED_OUTCOMES;
+            labels.insert(name.into(), value.into());
+        }
         Summary {
             key: self.key,
             id: self.id.clone(),
             workflow: self.start.workflow.clone(),
-            labels: self.start.labels.clone(),
+            labels,
             started_at: self.started_at,
             closed_at: self.closing.as_ref().map(|closing| closing.at),
             status: self.status(),
             wake_at: self.wake_at(),
-            detail: envelope::encode(&self.detail()),
+            detail: self.detail().encode(),
         }
     }
 

@@ -16,6 +16,7 @@ use super::writer::Writer;
 use crate::client::{Link, Request};
 use crate::core::{self, Core};
 use crate::model::seed::Seed;
+use crate::model::uptime::Uptime;
 use crate::workflow::Executor;
 use crate::{Error, Timestamp};
 
@@ -135,7 +136,7 @@ impl Driver {
     /// Gives the core one thing to do. Reports go before alarms, so that an attempt which ended
     /// in time is not timed out. Returns false when the engine is to end.
     fn next_input(&mut self) -> bool {
-        self.core.set_time(Timestamp::now());
+        self.core.set_time(Timestamp::now(), Uptime::now());
         self.inputs_since_offer += 1;
         if self.inputs_since_offer > WAVE {
             self.hear_from_writer();

@@ -79,10 +79,9 @@ mod present {
     impl Spawned {
         async fn run(&mut self) {
             self.began = self.attempt.begin();
-            if let Some(began) = self.began
-                && let Some(outcome) = run_while_wanted(&self.attempt).await
-            {
-                self.attempt.end(began, outcome);
+            if let Some(began) = self.began {
+                let outcome = run_while_wanted(&self.attempt).await;
+                self.attempt.end(began, outcome.unwrap_or(Ok(Outcome::Undecided)));
             }
             self.is_over = true;
         }
@@ -97,7 +96,7 @@ mod present {
         }
     }
 
-    /// The code is polled first, so it sees a request to stop once before it is dropped.
+    /// Gives `None` if the attempt is dropped before it ends.
     async fn run_while_wanted(attempt: &Attempt) -> Option<Result<Outcome, String>> {
         let Body::Async(code) = &attempt.work().def.body else { return None };
         let mut running = Box::pin(async { code(attempt.clone()).await });

@@ -10,9 +10,10 @@ use parking_lot::{Condvar, Mutex};
 use super::HostRuntime;
 use super::crew::Crew;
 use super::reader::Reads;
-use crate::activity::{Host, Report};
+use crate::activity::{Host, Outcome, Report};
 use crate::client::{Length, Link, Read, Request};
 use crate::model::payload::Payloads;
+use crate::model::uptime::Uptime;
 use crate::setup::Registry;
 use crate::{Client, Error, RunKey, Timestamp};
 
@@ -48,6 +49,8 @@ struct State {
     request_bytes: usize,
     /// Why requests are refused.
     closed: Option<Error>,
+    /// Whether the driver has ended, so that nothing more is taken.
+    is_over: bool,
 }
 
 impl Inbox {
@@ -117,7 +120,10 @@ impl Inbox {
 
     /// Tells the callers of requests which were never taken up that no answer will come.
     pub(super) fn discard_requests(&self) {
-        let unanswered = std::mem::take(&mut self.state.lock().requests);
+        let mut state = self.state.lock();
+        state.is_over = true;
+        let unanswered = std::mem::take(&mut state.requests);
+        drop(state);
         drop(unanswered);
     }
 
@@ -194,12 +200,25 @@ impl Host for Inbox {
         Timestamp::now()
     }
 
+    fn uptime(&self) -> Uptime {
+        Uptime::now()
+    }
+
     fn sleep(&self, control: &Arc<Control>, duration: Duration) {
         control.wait(duration);
     }
 
     fn report(&self, report: Report) {
-        self.post(Notice::Report(report));
+        let is_success = matches!(report, Report::Ended { outcome: Outcome::Done(_), .. });
+        let mut state = self.state.lock();
+        let is_over = state.is_over;
+        state.notices.push(Notice::Report(report));
+        drop(state);
+        self.filled.notify_one();
+        if is_success && is_over {
+            // The attempt's span names its run and activity.
+            tracing::warn!("an attempt succeeded after its engine had let go of the run");
+        }
     }
 
     fn payloads(&self) -> &Payloads {

@@ -30,6 +30,7 @@ impl Workers {
                     self.runtime.spawn(Attempt::new(work, self.host.clone()))
                 }
                 Effect::Run(work) => blocking.push(Attempt::new(work, self.host.clone())),
+                Effect::LoseInterest(line) => line.lose_interest(),
                 Effect::Stop { line, reason, abandoned } => {
                     line.stop(reason, abandoned);
                     if abandoned {

@@ -13,8 +13,8 @@ use crate::model::payload::Payloads;
 use crate::projection::OFFLINE_BUILD;
 use crate::runtime::HostRuntime;
 use crate::{
-    Activity, Attempt, Codec, Context, Data, Engine, Error, Failure, Job, Limits, Policy, Queue,
-    RunInfo, Signal, Workflow, store,
+    Activity, Attempt, Codec, Context, Data, Engine, Error, Failure, Job, Limits, OnCancel, Policy,
+    Queue, RunInfo, Signal, Workflow, store,
 };
 
 /// Collects a service's workflows, activities and settings. Get one from [`Engine::builder`].
@@ -85,6 +85,7 @@ impl Builder {
             name: workflow.name().into(),
             code: Box::new(move |ctx, input| crate::workflow::launch(ctx, &input, &code)),
             check_input: check_as::<I>,
+            are_inputs_equal: Payloads::are_equal_as::<I>,
             timeout: None,
             retention: None,
         };
@@ -104,8 +105,8 @@ impl Builder {
 
     /// Registers an activity that runs on the host's tokio runtime.
     ///
-    /// An attempt that times out or is cancelled is dropped at its next `await`, unless its
-    /// policy [waits for it](crate::OnCancel::Wait) to answer the cancellation.
+    /// A cancelled attempt is [told to stop](Attempt::stopped), and waited for. One that times out,
+    /// or whose run ends, is dropped if it has not ended after [`Limits::grace`].
     ///
     /// ```
     /// # use musher::{Activity, Engine};
@@ -200,7 +201,8 @@ impl Builder {
 
     /// Declares a signal's type, so that a value which does not fit is refused to its sender.
     ///
-    /// Without this, such a value is recorded, then set aside by the run that meets it.
+    /// It also lets [`Replayer::check`](crate::Replayer::check) test the signals that runs have yet
+    /// to read. Without it, such a value is recorded, and left to the run that meets it.
     pub fn declare_signal<T: Data>(mut self, signal: Signal<T>) -> Self {
         let name = self.claim("signal", signal.name());
         self.registry.signals.insert(name, check_as::<T>);
@@ -329,6 +331,7 @@ impl Builder {
             }
         }
         check_activities(&registry)?;
+        fill_in_policies(&mut registry);
         registry.payloads.bytes_max = registry.limits.value_bytes;
         Ok(registry)
     }
@@ -349,6 +352,20 @@ impl Builder {
 impl std::fmt::Debug for Builder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Builder").field("registered", &self.names).finish_non_exhaustive()
+    }
+}
+
+/// Each call records what cancelling it does, so that a later default cannot change its meaning.
+fn fill_in_policies(registry: &mut Registry) {
+    for (name, def) in &registry.activities {
+        let may_never_answer = def.is_job && def.poll.is_none();
+        let on_cancel = if may_never_answer {
+            OnCancel::WaitAtMost(registry.limits.grace)
+        } else {
+            OnCancel::Wait
+        };
+        let policy = registry.policies.entry(name.clone()).or_default();
+        Arc::make_mut(policy).on_cancel.get_or_insert(on_cancel);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Bounds on sizes and on memory.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::Error;
 
@@ -40,6 +41,9 @@ pub struct Limits {
     /// Crashes in a row during one activity call, at which its run stalls. For the last two, it
     /// runs apart from other such calls. Default: 5.
     pub crashes: u32,
+    /// How long an attempt that has been given up on is still listened for. Until then, an async
+    /// one goes on, and a shutdown or a purge waits for its result. Default: 5 seconds.
+    pub grace: Duration,
 }
 
 impl Default for Limits {
@@ -54,6 +58,7 @@ impl Default for Limits {
             request_bytes: 64 << 20,
             async_attempts: 10_000,
             crashes: 5,
+            grace: Duration::from_secs(5),
         }
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 
 use crate::activity::ActivityDef;
-use crate::model::payload::Payloads;
+use crate::model::payload::{Equality, Payloads};
 use crate::projection::{ActivityCall, OFFLINE_BUILD, Run};
 use crate::{Context, Data, Error, Failure, Limits, Payload, Policy, Queue, RunInfo, Stall};
 
@@ -33,6 +33,7 @@ pub(crate) struct WorkflowDef {
     pub(crate) name: Arc<str>,
     pub(crate) code: Box<WorkflowCode>,
     pub(crate) check_input: Check,
+    pub(crate) are_inputs_equal: Equality,
     pub(crate) timeout: Option<Duration>,
     pub(crate) retention: Option<Duration>,
 }
@@ -40,6 +41,7 @@ pub(crate) struct WorkflowDef {
 pub(crate) struct Registry {
     pub(crate) workflows: BTreeMap<String, WorkflowDef>,
     pub(crate) activities: BTreeMap<String, Arc<ActivityDef>>,
+    /// One for every activity.
     pub(crate) policies: BTreeMap<String, Arc<Policy>>,
     pub(crate) signals: BTreeMap<String, Check>,
     pub(crate) queues: Vec<Queue>,
@@ -84,6 +86,10 @@ impl Registry {
 
     pub(crate) fn activity(&self, name: &str) -> Result<&Arc<ActivityDef>, Stall> {
         self.activities.get(name).ok_or_else(|| Stall::unregistered("activity", name))
+    }
+
+    pub(crate) fn policy(&self, activity: &str) -> Result<&Arc<Policy>, Stall> {
+        self.policies.get(activity).ok_or_else(|| Stall::unregistered("activity", activity))
     }
 
     /// The position of the policy's queue, if it names one.

@@ -8,6 +8,7 @@ use super::dice::Dice;
 use crate::StallKind;
 
 pub(super) const RETENTION: Duration = Duration::from_secs(1);
+pub(super) const GRACE: Duration = Duration::from_millis(160);
 pub(super) const CRASHES_MAX: u32 = 3;
 
 #[derive(Clone, Copy)]

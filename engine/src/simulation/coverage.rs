@@ -32,7 +32,8 @@ kinds! {
         AttemptEnded RetryScheduled RetryDue TimerStarted TimerFired ChildCalled ChildStarted
         SignalSent OperationCancelling OperationCompleted OperationFailed ValueRecorded Patched
         SignalReceived SignalSetAside UpdateAccepted UpdateAnswered CancelRequested
-        MessageDelivered Stalled Paused Resumed Forked Closed
+        MessageDelivered Stalled Paused Resumed Forked Closed LateResult ResultDropped SignalsUnread
+        JobStopping JobStopped Reseeded
     }
     AttemptEnd { Succeeded Failed Interrupted Withdrawn Cancelled Superseded }
     Interruption { Crash Shutdown Fork }
@@ -44,11 +45,11 @@ kinds! {
     }
     Request {
         Start Run Signal Garble Update Query Result Follow Subscribe Cancel Terminate Pause Resume
-        RetryNow Supply Fork Purge Callback
+        SkipSignal RetryNow Supply Fork Purge Callback
     }
     Fault {
         Crash Shutdown Redeploy CommitRefused CommitUnknown Takeover ReadFails ClockLeaps
-        ClockStepsBack FuturesLost ResultLost ResultRepeated ResultLate ReportsReordered
+        ClockStepsBack Freeze FuturesLost ResultLost ResultRepeated ResultLate ReportsReordered
     }
     Exit { Crash StorageFailure Shutdown }
 }

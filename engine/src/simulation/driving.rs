@@ -11,12 +11,17 @@ use super::world::World;
 use crate::Timestamp;
 use crate::activity::Host;
 use crate::core::{Core, Effect};
+use crate::model::uptime::Uptime;
 use crate::workflow::Task;
 
 /// Inputs.
 impl World {
     pub(super) fn now(&self) -> Timestamp {
         self.process.port.now()
+    }
+
+    pub(super) fn uptime(&self) -> Uptime {
+        self.process.port.uptime()
     }
 
     /// Gives the core one input, and runs the workflow code that it leads to.
@@ -83,6 +88,7 @@ impl World {
             from: std::mem::replace(&mut self.process.gathering_from, sealed),
             sealed,
             clock_when_sealed: now,
+            uptime_when_sealed: self.uptime(),
             clock_max: std::mem::replace(&mut self.process.clock_max, now),
             steps_back: self.steps_back,
         };
@@ -138,6 +144,7 @@ impl World {
             match effect {
                 Effect::Reply(reply) => reply(),
                 Effect::Run(work) => self.hand_out(work),
+                Effect::LoseInterest(line) => line.lose_interest(),
                 Effect::Stop { line, reason, abandoned } => line.stop(reason, abandoned),
             }
         }

@@ -19,6 +19,8 @@ pub(super) enum Fault {
     ReadFails,
     ClockLeaps,
     ClockStepsBack,
+    /// Time passes, and the process does nothing.
+    Freeze,
     FuturesLost,
     ResultLost,
     ResultRepeated,
@@ -34,6 +36,7 @@ pub(super) enum Plant {
     LostCommit,
     RepeatedActivity,
     StaleResult,
+    IgnoredLateResult,
 }
 
 /// The odds against each fault at each chance that it has. Each seed has its own mix, with some
@@ -52,6 +55,7 @@ impl Weather {
             (Fault::ReadFails, 1000),
             (Fault::ClockLeaps, 400),
             (Fault::ClockStepsBack, 200),
+            (Fault::Freeze, 400),
             (Fault::FuturesLost, 200),
             (Fault::ResultLost, 8),
             (Fault::ResultRepeated, 8),

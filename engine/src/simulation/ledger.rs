@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::build::Build;
 use super::requests::{Answer, Request};
 use crate::activity::{OpId, Role};
-use crate::model::envelope;
+use crate::model::uptime::Uptime;
 use crate::{Ending, Error, Event, EventKind, Payload, RunKey, Start, Status, Timestamp};
 
 /// Orders what is in the ledger, whatever the clock does.
@@ -25,6 +25,8 @@ pub(super) struct Ledger {
     pub(super) executions: Vec<Execution>,
     /// Results and failures of activities are numbered, and this says where each came from.
     pub(super) sources: Vec<Source>,
+    /// By receipt, which is the attempt's result.
+    pub(super) charges: BTreeMap<u64, Charge>,
     pub(super) processes: Vec<ProcessRecord>,
 }
 
@@ -56,6 +58,7 @@ pub(super) struct Gathering {
     pub(super) from: Tick,
     pub(super) sealed: Tick,
     pub(super) clock_when_sealed: Timestamp,
+    pub(super) uptime_when_sealed: Uptime,
     /// The highest reading of the clock.
     pub(super) clock_max: Timestamp,
     /// How often the clock had stepped back by the end.
@@ -80,7 +83,17 @@ pub(super) struct Execution {
     pub(super) inherited_progress: Option<u64>,
     pub(super) handed_out: Tick,
     /// Its beginning, then its heartbeats.
-    pub(super) signs_of_life: Vec<(Tick, Timestamp)>,
+    pub(super) signs_of_life: Vec<(Tick, Uptime)>,
+    /// When its future was dropped, if it is async.
+    pub(super) dropped: Option<(Tick, Uptime)>,
+}
+
+/// A line in the books of the pretend bank, which every attempt that succeeds has charged.
+#[derive(Debug)]
+pub(super) struct Charge {
+    pub(super) call: OpId,
+    /// The process that was told, and when.
+    pub(super) reported: Option<(usize, Tick)>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,7 +107,15 @@ pub(super) enum Source {
 pub(super) struct ProcessRecord {
     pub(super) build: Build,
     pub(super) read_failed: Option<Tick>,
+    /// When its latest durable commit was sealed.
+    pub(super) durable_until: Tick,
     pub(super) exit: Option<Exit>,
+}
+
+impl ProcessRecord {
+    pub(super) fn new(build: Build) -> Self {
+        Self { build, read_failed: None, durable_until: 0, exit: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,8 +142,9 @@ impl Ledger {
     }
 
     pub(super) fn note_commit(&mut self, batch: &Batch, gathering: Gathering) {
+        self.processes[gathering.process].durable_until = gathering.sealed;
         for (key, position, bytes) in batch.events() {
-            let (tick, event): (_, Event) = (self.tick(), envelope::decode(bytes).unwrap());
+            let (tick, event) = (self.tick(), Event::decode(bytes).unwrap());
             if let EventKind::Started(start) = &event.kind {
                 let summary = batch.summaries.iter().find(|summary| summary.key == key);
                 let id = summary.expect("a run's first commit holds its summary").id.clone();
@@ -209,6 +231,13 @@ impl RunRecord {
             _ => None,
         })
     }
+
+    /// The signals that no build of its code can read.
+    pub(super) fn garbled(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| {
+            matches!(entry.kind(), EventKind::SignalReceived { value, .. } if value.decode::<u64>().is_err())
+        })
+    }
 }
 
 impl Entry {
@@ -274,6 +303,9 @@ impl fmt::Display for Ledger {
         for execution in &self.executions {
             add(execution.handed_out, format!("{execution:?}"));
         }
+        self.charges
+            .iter()
+            .try_for_each(|(receipt, it)| writeln!(f, "receipt {receipt} {it:?}"))?;
         self.processes.iter().zip(0..).try_for_each(|(it, n)| writeln!(f, "process {n} {it:?}"))?;
         lines.iter().try_for_each(|((tick, _), line)| writeln!(f, "{tick} {line}"))
     }

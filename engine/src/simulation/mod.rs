@@ -132,3 +132,8 @@ fn a_repeated_activity_is_caught() {
 fn an_accepted_stale_result_is_caught() {
     assert_caught(Plant::StaleResult, "outcomes");
 }
+
+#[test]
+fn a_charge_that_leaves_no_trace_is_caught() {
+    assert_caught(Plant::IgnoredLateResult, "bank");
+}

@@ -2,13 +2,13 @@
 
 use super::dice::Dice;
 use super::faults::{Fault, Plant};
-use super::ledger::{Execution, Exit, Source};
+use super::ledger::{Charge, Execution, Exit, Source};
 use super::process::Alive;
 use super::requests::Request;
 use super::workers::{Job, Straggler, Worker};
 use super::workload::{CALLBACK_JOB, DEADLY, POLLED_JOB};
 use super::world::World;
-use crate::activity::{Outcome, Report, Role, Work};
+use crate::activity::{OpId, Outcome, Report, Role, Work};
 use crate::model::payload::Payloads;
 use crate::{Attempt, Failure, Payload, Timestamp};
 
@@ -31,6 +31,7 @@ impl World {
             inherited_progress: attempt.progress().unwrap(),
             handed_out: self.ledger.tick(),
             signs_of_life: Vec::new(),
+            dropped: None,
         };
         let place = self.ledger.executions.len();
         self.ledger.executions.push(execution);
@@ -49,6 +50,12 @@ impl World {
                     return Ok(true);
                 }
             }
+            Some(began) if is_to_be_dropped(&attempt) => {
+                let dropped = Some((self.ledger.tick(), self.uptime()));
+                self.ledger.executions[worker.execution].dropped = dropped;
+                attempt.end(began, Ok(Outcome::Undecided));
+                return Ok(true);
+            }
             Some(_) if self.is_stormy && attempt.activity() == DEADLY.name() => {
                 return Err(Exit::Crash);
             }
@@ -65,7 +72,7 @@ impl World {
     }
 
     fn note_sign_of_life(&mut self, execution: usize) {
-        let sign = (self.ledger.tick(), self.now());
+        let sign = (self.ledger.tick(), self.uptime());
         self.ledger.executions[execution].signs_of_life.push(sign);
     }
 
@@ -73,7 +80,7 @@ impl World {
         let is_job = [POLLED_JOB.name(), CALLBACK_JOB.name()].contains(&attempt.activity());
         let (call, number) = (attempt.work().id.call, attempt.number());
         let outcome = match attempt.work().role {
-            Role::CancelJob => Outcome::Undecided,
+            Role::CancelJob => outcome(self.any_result(Source::Job { call, attempt: number })),
             Role::PollJob => {
                 let job = &self.jobs[attempt.work().argument.decode::<usize>().unwrap()];
                 job.result.clone().map_or(Outcome::Undecided, outcome)
@@ -83,7 +90,7 @@ impl World {
                 outcome(attempt.heartbeat().map(|()| 0))
             }
             Role::Attempt if is_job => Outcome::Submitted(encode(self.submit(&attempt))),
-            Role::Attempt => outcome(self.any_result(Source::Attempt { call, attempt: number })),
+            Role::Attempt => outcome(self.charge(call, number)),
         };
         // Only a timeout can make up for a lost result.
         if attempt.work().timed && self.strikes(Fault::ResultLost) {
@@ -96,6 +103,12 @@ impl World {
         if self.plant == Some(Plant::RepeatedActivity) && self.rng.one_in(4) {
             self.assign(attempt);
         }
+    }
+
+    fn charge(&mut self, call: OpId, attempt: u32) -> Result<u64, Failure> {
+        let receipt = self.any_result(Source::Attempt { call, attempt })?;
+        self.ledger.charges.insert(receipt, Charge { call, reported: None });
+        Ok(receipt)
     }
 
     fn any_result(&mut self, source: Source) -> Result<u64, Failure> {
@@ -118,10 +131,17 @@ impl World {
         if let Report::Ended { work, began, at, outcome: Outcome::Done(value) } = &mut report {
             let successor = self.process.workers.iter().map(|worker| worker.attempt.work().id);
             let successor = successor.filter(|id| id.call == work.call && id.serial > work.serial);
-            if let Some(successor) = successor.max_by_key(|id| id.serial) {
+            let successor = successor.max_by_key(|id| id.serial);
+            let told = (self.ledger.process(), self.ledger.tick());
+            if let Some(charge) = self.ledger.charges.get_mut(&value.decode().unwrap()) {
+                charge.reported.get_or_insert(told);
+            }
+            if let Some(successor) = successor {
                 self.coverage.note(&Fault::ResultLate);
-                if self.plant == Some(Plant::StaleResult) {
-                    *work = successor;
+                match self.plant {
+                    Some(Plant::StaleResult) => *work = successor,
+                    Some(Plant::IgnoredLateResult) => return Ok(true),
+                    _ => {}
                 }
             }
             if self.strikes(Fault::ResultRepeated) {
@@ -181,6 +201,10 @@ impl World {
         }
         true
     }
+}
+
+fn is_to_be_dropped(attempt: &Attempt) -> bool {
+    attempt.work().def.is_async() && attempt.work().line.interest.stop_reason().is_some()
 }
 
 fn encode(value: u64) -> Payload {

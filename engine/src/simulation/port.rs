@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::activity::{Host, Report};
 use crate::client::{Length, Link, Read, Request};
 use crate::model::payload::Payloads;
+use crate::model::uptime::Uptime;
 use crate::setup::Registry;
 use crate::{Client, Error, Timestamp};
 
@@ -18,6 +19,7 @@ pub(super) struct Port {
     pub(super) registry: Arc<Registry>,
     store: MemoryStore,
     pub(super) now: Mutex<Timestamp>,
+    pub(super) uptime: Mutex<Uptime>,
     pub(super) requests: Mutex<VecDeque<Request>>,
     /// On their way to the core.
     pub(super) reports: Mutex<Vec<Report>>,
@@ -26,8 +28,8 @@ pub(super) struct Port {
 
 impl Port {
     pub(super) fn new(registry: Arc<Registry>, store: MemoryStore, now: Timestamp) -> Arc<Self> {
-        let (requests, reports, closed) = Default::default();
-        Arc::new(Self { registry, store, now: Mutex::new(now), requests, reports, closed })
+        let (uptime, requests, reports, closed) = Default::default();
+        Arc::new(Self { registry, store, now: Mutex::new(now), uptime, requests, reports, closed })
     }
 
     pub(super) fn close(&self, reason: Error) {
@@ -57,6 +59,10 @@ impl Link for Port {
 impl Host for Port {
     fn now(&self) -> Timestamp {
         *self.now.lock()
+    }
+
+    fn uptime(&self) -> Uptime {
+        *self.uptime.lock()
     }
 
     fn sleep(&self, _: &Arc<Control>, _: Duration) {

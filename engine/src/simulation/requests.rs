@@ -28,6 +28,9 @@ pub(super) enum Request {
     Terminate,
     Pause,
     Resume,
+    SkipSignal {
+        position: u32,
+    },
     RetryNow {
         op: u32,
     },
@@ -109,6 +112,7 @@ impl Request {
             Self::Terminate => done(run.terminate("by an operator")),
             Self::Pause => done(run.pause()),
             Self::Resume => done(run.resume()),
+            Self::SkipSignal { position } => done(run.skip_signal(position)),
             Self::RetryNow { op } => done(run.retry_now(op)),
             Self::Supply { op, value } => done(run.supply_result(op, value)),
             Self::Fork { position, to } => then(run.fork(position, to), |_| Answer::Done),

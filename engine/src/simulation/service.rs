@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use super::build::{Build, CRASHES_MAX, Flaw, QUEUES, RETENTION};
-use super::workload::{Actor, CALLBACK_JOB, DEADLY, FLEETING, KEPT, POLLED_JOB, WORK};
+use super::build::{Build, CRASHES_MAX, Flaw, GRACE, QUEUES, RETENTION};
+use super::workload::{ASYNC_WORK, Actor, CALLBACK_JOB, DEADLY, FLEETING, KEPT, POLLED_JOB, WORK};
 use crate::setup::Registry;
-use crate::{Attempt, Engine, Failure, Job, Limits, Queue};
+use crate::{Attempt, Builder, Engine, Failure, Job, Limits, Queue};
 
 impl Build {
     pub(super) fn registry(self, counter: &Arc<AtomicU64>) -> Arc<Registry> {
@@ -23,6 +23,7 @@ impl Build {
             .activity(WORK, played)
             .activity(DEADLY, played)
             .job(CALLBACK_JOB, Job::submit(played::<u64>));
+        builder = with_async_work(builder);
         if self.flaw != Some(Flaw::LacksWorkflow) {
             builder = builder.workflow(FLEETING, code()).retention(FLEETING, RETENTION);
         }
@@ -44,6 +45,7 @@ impl Build {
             resident_runs: self.resident_runs,
             busy_runs: self.busy_runs,
             crashes: CRASHES_MAX,
+            grace: GRACE,
             ..Limits::default()
         };
         if self.flaw == Some(Flaw::LimitsHistory) {
@@ -51,6 +53,16 @@ impl Build {
         }
         limits
     }
+}
+
+#[cfg(feature = "tokio")]
+fn with_async_work(builder: Builder) -> Builder {
+    builder.async_activity(ASYNC_WORK, |attempt, input| async move { played(&attempt, input) })
+}
+
+#[cfg(not(feature = "tokio"))]
+fn with_async_work(builder: Builder) -> Builder {
+    builder.activity(ASYNC_WORK, played)
 }
 
 fn played<T>(_: &Attempt, _: u64) -> Result<T, Failure> {

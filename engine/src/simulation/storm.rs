@@ -76,6 +76,10 @@ impl World {
             let time = self.now() + step(&mut self.rng);
             self.set_clock(time);
         }
+        if self.strikes(Fault::Freeze) {
+            let time = self.now() + step(&mut self.rng);
+            self.wait_until(time);
+        }
         if self.strikes(Fault::ClockStepsBack) {
             self.steps_back += 1;
             let time = self.now() - step(&mut self.rng);

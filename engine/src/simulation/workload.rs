@@ -25,6 +25,8 @@ pub(super) const KEPT: Workflow<Plan, Journal> = Workflow::new("kept");
 pub(super) const FLEETING: Workflow<Plan, Journal> = Workflow::new("fleeting");
 
 pub(super) const WORK: Activity<u64, u64> = Activity::new("work");
+/// Async, if that feature is on.
+pub(super) const ASYNC_WORK: Activity<u64, u64> = Activity::new("async work");
 /// While faults last, it kills the process.
 pub(super) const DEADLY: Activity<u64, u64> = Activity::new("deadly");
 pub(super) const POLLED_JOB: Activity<u64, u64> = Activity::new("polled job");
@@ -41,7 +43,12 @@ pub(super) const REUSES: [Reuse; 3] = [Reuse::Never, Reuse::IfUnsuccessful, Reus
 pub(super) const ATTEMPT_LIMITS: [u32; 4] = [0, 1, 2, 3];
 pub(super) const PLANNED_FAILURE: &str = "the plan ends in failure";
 
-const CANCEL_ACTIONS: [OnCancel; 3] = [OnCancel::Try, OnCancel::Wait, OnCancel::Abandon];
+const CANCEL_ACTIONS: [OnCancel; 4] = [
+    OnCancel::Try,
+    OnCancel::Wait,
+    OnCancel::Abandon,
+    OnCancel::WaitAtMost(Duration::from_millis(80)),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -133,7 +140,7 @@ impl Actor {
         }
         for _ in 0..rng.usize(1..=5) {
             if let Err(cancelled) = self.step(rng.fork(), 2).await {
-                _ = self.ctx.shielded().call(WORK, self.digest()).await;
+                self.refund().await;
                 return Err(cancelled);
             }
         }
@@ -152,7 +159,7 @@ impl Actor {
     fn step(&self, mut rng: Rng, nesting: u8) -> LocalBoxFuture<'_, Result<(), Failure>> {
         let step = async move {
             let rng = &mut rng;
-            let outcome = match rng.u8(..20) {
+            let outcome = match rng.u8(..24) {
                 0..=2 if nesting > 0 => self.join(rng, nesting - 1).await,
                 3 | 4 if nesting > 0 => self.race(rng, nesting - 1).await,
                 5..=7 if self.plan.depth > 0 => self.child(rng).await,
@@ -163,6 +170,10 @@ impl Actor {
                 15 if self.build.is_patched && self.ctx.patched("rest") => {
                     self.ctx.sleep(rng.span()).await
                 }
+                16 if nesting > 0 => {
+                    self.ctx.within(rng.span(), self.step(rng.fork(), nesting - 1)).await.map(drop)
+                }
+                17..=19 => self.pay(rng).await,
                 _ => self.call(rng).await,
             };
             self.see(
@@ -203,6 +214,7 @@ impl Actor {
             0 => DEADLY,
             1..=7 => POLLED_JOB,
             8..=14 => CALLBACK_JOB,
+            15..=22 => ASYNC_WORK,
             _ => WORK,
         };
         let (input, mut policy) = (self.digest(), any_policy(rng));
@@ -220,9 +232,29 @@ impl Actor {
             _ => {}
         }
         let output = self.ctx.call(activity, input).policy(policy).await?;
+        self.note_result(input, output);
+        Ok(())
+    }
+
+    /// Charges under a deadline, with every setting at its default.
+    async fn pay(&self, rng: &mut Rng) -> Result<(), Failure> {
+        let (activity, input) = (rng.pick(&[WORK, ASYNC_WORK]), self.digest());
+        if let Some(receipt) = self.ctx.within(rng.span(), self.ctx.call(activity, input)).await? {
+            self.note_result(input, receipt);
+        }
+        Ok(())
+    }
+
+    async fn refund(&self) {
+        let input = self.digest();
+        if let Ok(receipt) = self.ctx.shielded().call(WORK, input).await {
+            self.note_result(input, receipt);
+        }
+    }
+
+    fn note_result(&self, input: u64, output: u64) {
         self.journal.change(|journal| journal.calls.push((input, output)));
         self.see(output);
-        Ok(())
     }
 
     async fn child(&self, rng: &mut Rng) -> Result<(), Failure> {

@@ -72,7 +72,7 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         let (store, side_effects) = (Arc::default(), Arc::default());
         let (build, mut ledger) = (Build::first(&mut rng), Ledger::default());
-        ledger.processes.push(ProcessRecord { build, read_failed: None, exit: None });
+        ledger.processes.push(ProcessRecord::new(build));
         Self {
             process: Process::open(&store, build.registry(&side_effects), rng.u128(..), START),
             weather: Weather::new(&mut rng),
@@ -100,10 +100,17 @@ impl World {
         self.ledger.processes[self.ledger.process()].build
     }
 
+    /// Steps the time of day, while no time passes.
     pub(super) fn set_clock(&mut self, now: Timestamp) {
         *self.process.port.now.lock() = now;
         self.process.clock_max = self.process.clock_max.max(now);
-        self.process.core.set_time(now);
+        self.process.core.set_time(now, self.uptime());
+    }
+
+    pub(super) fn wait_until(&mut self, time: Timestamp) {
+        let wait = time.since(self.now());
+        *self.process.port.uptime.lock() = self.uptime() + wait;
+        self.set_clock(self.now() + wait);
     }
 
     fn storm(&mut self) {
@@ -135,7 +142,7 @@ impl World {
                 // Landing on a deadline, or just short of it, finds errors by one.
                 let deadline = self.process.core.poll_deadline().unwrap_or(later);
                 let deadline = deadline - Duration::from_micros(self.rng.u64(..2));
-                self.set_clock(if deadline > self.now() { deadline.min(later) } else { later });
+                self.wait_until(if deadline > self.now() { deadline.min(later) } else { later });
             }
         }
         Ok(())
@@ -171,7 +178,7 @@ impl World {
         let Some(deadline) = self.process.core.poll_deadline() else {
             return Ok(self.resume_halted());
         };
-        self.set_clock(deadline.max(self.now()));
+        self.wait_until(deadline);
         Ok(true)
     }
 
@@ -179,14 +186,22 @@ impl World {
     fn resume_halted(&mut self) -> bool {
         let filter = Filter::all().status(Status::Paused).status(Status::Stalled);
         let halted = self.store.memory.list(&filter, 1000).unwrap().runs;
-        let mut waiting: Vec<_> =
-            halted.into_iter().map(|run| RunInfo::decode(run).unwrap()).collect();
-        waiting.retain(|run| {
-            run.status == Status::Paused
-                || matches!(run.stall, Some(StallKind::Interrupted | StallKind::Crashing))
-        });
-        waiting.iter().for_each(|run| self.send(run.id.as_str().into(), Request::Resume));
-        !waiting.is_empty()
+        let remedy = |run: RunInfo| {
+            let request = match run.stall {
+                _ if run.status == Status::Paused => Request::Resume,
+                Some(StallKind::Interrupted | StallKind::Crashing) => Request::Resume,
+                Some(StallKind::Undecodable) => Request::SkipSignal {
+                    position: self.ledger.runs[&run.key].garbled().last()?.position,
+                },
+                _ => return None,
+            };
+            Some((run.id, request))
+        };
+        let halted = halted.into_iter().map(|run| RunInfo::decode(run).unwrap());
+        let remedies: Vec<_> = halted.filter_map(remedy).collect();
+        let is_any = !remedies.is_empty();
+        remedies.into_iter().for_each(|(id, request)| self.send(id.into(), request));
+        is_any
     }
 
     fn restart(&mut self, exit: Exit) {
@@ -201,6 +216,6 @@ impl World {
         self.hear_answers();
         let last = self.ledger.process();
         self.ledger.processes[last].exit = Some(exit);
-        self.ledger.processes.push(ProcessRecord { build, read_failed: None, exit: None });
+        self.ledger.processes.push(ProcessRecord::new(build));
     }
 }

@@ -7,7 +7,6 @@ use musher_storage::Batch;
 use musher_worker::catch_panic;
 use parking_lot::Mutex;
 
-use crate::model::envelope;
 use crate::{Attempt, EventKind, StallKind};
 
 thread_local! {
@@ -90,7 +89,7 @@ impl Plan {
     pub(super) fn strikes_after_commit(&mut self, batch: &Batch) -> bool {
         let mut last = None;
         for (run, position, bytes) in batch.events() {
-            let Ok(crate::Event { kind, .. }) = envelope::decode(bytes) else { continue };
+            let Ok(crate::Event { kind, .. }) = crate::Event::decode(bytes) else { continue };
             if let EventKind::Stalled { stall, .. } = &kind
                 && stall.kind == StallKind::Diverged
             {

@@ -165,7 +165,7 @@ impl Director {
 
     fn feed_core(&mut self) -> bool {
         let Process { core, stage, .. } = &mut self.process;
-        core.set_time(self.lockstep.now());
+        core.set_time(self.lockstep.now(), self.lockstep.uptime());
         let (reports, requests) =
             (self.lockstep.take_reports(), std::mem::take(&mut self.queued.lock().requests));
         let mut fed = !reports.is_empty() || !requests.is_empty();
@@ -201,6 +201,7 @@ impl Director {
             match effect {
                 Effect::Reply(reply) => reply(),
                 Effect::Run(handed_out) => work.push(handed_out),
+                Effect::LoseInterest(line) => line.lose_interest(),
                 Effect::Stop { line, reason, abandoned } => line.stop(reason, abandoned),
             }
         }

@@ -9,6 +9,7 @@ use musher_worker::Control;
 use super::lockstep::Lockstep;
 use crate::activity::{Host, Report};
 use crate::model::payload::Payloads;
+use crate::model::uptime::Uptime;
 use crate::{Client, Timestamp};
 
 pub(super) struct VirtualHost {
@@ -22,6 +23,10 @@ pub(super) struct VirtualHost {
 impl Host for VirtualHost {
     fn now(&self) -> Timestamp {
         self.lockstep.now()
+    }
+
+    fn uptime(&self) -> Uptime {
+        self.lockstep.uptime()
     }
 
     fn sleep(&self, control: &Arc<Control>, duration: Duration) {

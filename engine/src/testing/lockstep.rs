@@ -9,6 +9,7 @@ use musher_worker::{Control, Pool, Task};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::activity::Report;
+use crate::model::uptime::Uptime;
 use crate::{Error, Timestamp};
 
 /// Real time, after which an actor is taken to be waiting on the test itself.
@@ -28,6 +29,7 @@ pub(super) struct Lockstep {
 #[derive(Default)]
 struct State {
     now: Timestamp,
+    uptime: Uptime,
     /// The ticket of the actor that may run; `None` while the director does.
     turn: Option<u64>,
     tickets: u64,
@@ -39,7 +41,7 @@ struct State {
 
 enum Rest {
     Sleep {
-        until: Timestamp,
+        until: Uptime,
         control: Arc<Control>,
     },
     /// It waits for the answer to a request, which any commit may bring.
@@ -74,8 +76,13 @@ impl Lockstep {
         self.state.lock().now
     }
 
+    pub(super) fn uptime(&self) -> Uptime {
+        self.state.lock().uptime
+    }
+
     pub(super) fn move_clock_to(&self, time: Timestamp) {
-        let now = &mut self.state.lock().now;
+        let State { now, uptime, .. } = &mut *self.state.lock();
+        *uptime = *uptime + time.since(*now);
         *now = time.max(*now);
     }
 
@@ -107,7 +114,7 @@ impl Lockstep {
     /// `after_commit` to each actor that waits for an answer. Says whether any had one.
     pub(super) fn rouse(&self, after_commit: bool) -> Result<bool, Error> {
         let mut state = self.state.lock();
-        let now = state.now;
+        let now = state.uptime;
         let roused = state.resting.extract_if(.., |(_, rest)| match rest {
             Rest::Sleep { until, control } => *until <= now || control.stop_reason().is_some(),
             Rest::Answer => after_commit,
@@ -126,7 +133,7 @@ impl Lockstep {
             Rest::Sleep { until, .. } => Some(*until),
             Rest::Answer => None,
         });
-        times.min()
+        times.min().map(|until| state.now + until.since(state.uptime))
     }
 
     /// Lets every actor run free to its end.
@@ -165,7 +172,7 @@ impl Lockstep {
 
     pub(super) fn sleep(&self, control: &Arc<Control>, duration: Duration) {
         if control.stop_reason().is_none() {
-            self.rest(Rest::Sleep { until: self.now() + duration, control: control.clone() });
+            self.rest(Rest::Sleep { until: self.uptime() + duration, control: control.clone() });
         }
     }
 

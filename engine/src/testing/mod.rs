@@ -86,6 +86,7 @@ impl TestEngine {
     }
 
     /// Steps the clock forward or back at once, as when a machine's time is corrected.
+    /// No time passes for attempts, so none of them wakes or times out.
     pub fn set_clock(&self, time: Timestamp) -> Result<(), Error> {
         self.world.direct(|director| director.set_clock(time))
     }
@@ -129,7 +130,7 @@ impl TestEngine {
                  stand in for a job with `mock_job` rather than `mock`"
             ))
         })?;
-        Ok(Token::new(&run.start.seed, OpId { run: run.key, op }, call.submission))
+        Ok(Token::new(&run.start.token_key(), OpId { run: run.key, op }, call.submission))
     }
 
     /// Drops every run's future, as eviction does, so that each is replayed when next needed.

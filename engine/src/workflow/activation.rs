@@ -32,6 +32,29 @@ pub(crate) struct Activation {
     /// Whether to keep the future afterwards.
     pub(crate) keep: bool,
     pub(crate) probe: Option<Probe>,
+    pub(crate) set_aside: SetAside,
+    /// Whether the decisions are to list the unread signals, even if the code does not end.
+    pub(crate) lists_unread: bool,
+}
+
+/// Which signals the code may set aside if they do not decode. Any other may have been valid under
+/// the code that accepted it, so it stalls the run.
+#[derive(Clone, Copy)]
+pub(crate) struct SetAside {
+    /// This process accepted those from this position on.
+    pub(crate) accepted_from: u32,
+    /// An operator has given up on those before this position.
+    pub(crate) skipped_before: u32,
+}
+
+impl SetAside {
+    pub(crate) fn from(position: u32) -> Self {
+        Self { accepted_from: position, skipped_before: 0 }
+    }
+
+    pub(super) fn allows(self, signal: u32) -> bool {
+        signal >= self.accepted_from || signal < self.skipped_before
+    }
 }
 
 impl Activation {
@@ -47,6 +70,8 @@ impl Activation {
             cut_at: run.closing.as_ref().filter(|it| it.ending.is_forced()).map(|it| it.at),
             keep: false,
             probe: None,
+            set_aside: SetAside::from(run.length),
+            lists_unread: false,
         }
     }
 }
@@ -93,7 +118,11 @@ pub(crate) struct Decisions {
     /// Operations to cancel. These are not compared on replay, since the order in which futures
     /// are dropped may differ; their outcomes are events like any other.
     pub(crate) cancels: Vec<u32>,
+    /// Calls that have succeeded, whose results the code will never read.
+    pub(crate) dropped_results: Vec<u32>,
     pub(crate) finish: Option<Finish>,
+    /// The positions of the signals that the code has not taken, if it has ended or they were asked for.
+    pub(crate) unread: Vec<u32>,
 }
 
 pub(crate) enum Finish {

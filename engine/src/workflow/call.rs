@@ -11,11 +11,13 @@ use super::Context;
 use super::operation::Operation;
 use super::request::{Kind, Request};
 use super::script::{Script, Site, Step};
+use crate::model::payload::{Equality, Payloads};
 use crate::{Activity, Data, EventKind, Failure, OnCancel, Payload, Policy, Retry};
 
 /// A call of an activity, made when it is first awaited. See [`Context::call`].
 ///
-/// Dropping it before it resolves cancels the call. Only [`Context::within`] then waits for its end.
+/// Dropping it before it resolves cancels the call, and does not wait. If it succeeds all the same,
+/// the result is kept as a [dropped outcome](crate::History::dropped_outcomes).
 #[must_use = "an activity is not called until this is awaited"]
 pub struct Call<O> {
     operation: Operation,
@@ -28,15 +30,15 @@ struct Terms {
     /// `None` if it could not be encoded, which has stalled the run.
     input: Option<Payload>,
     policy: Option<Box<Policy>>,
-    compare_input: bool,
-    /// Whether the policy that was recorded says [`OnCancel::Wait`].
-    is_waited_for: bool,
+    /// `None` if replay is not to compare the input.
+    equality: Option<Equality>,
 }
 
 impl<O> Call<O> {
     #[track_caller]
     pub(super) fn new<I: Data>(ctx: &Context, activity: Activity<I, O>, input: &I) -> Self {
-        let operation = Operation::new(ctx);
+        let mut operation = Operation::new(ctx);
+        operation.is_call = true;
         let input = ctx.encode(
             input,
             format_args!("the input of activity `{}`", activity.name),
@@ -46,8 +48,7 @@ impl<O> Call<O> {
             name: activity.name,
             input,
             policy: None,
-            compare_input: true,
-            is_waited_for: false,
+            equality: Some(Payloads::are_equal_as::<I>),
         };
         Self { operation, terms, output: PhantomData }
     }
@@ -73,7 +74,7 @@ impl<O> Call<O> {
 
     /// Lets the input differ from the recorded one on replay, after a deliberate change.
     pub fn ignore_input_on_replay(mut self) -> Self {
-        self.terms.compare_input = false;
+        self.terms.equality = None;
         self
     }
 
@@ -85,41 +86,33 @@ impl<O> Call<O> {
 }
 
 impl Terms {
-    fn ask(&mut self, script: &mut Script, op: u32, site: Site) -> Option<()> {
+    /// Returns what cancelling the call does, by the policy that is recorded.
+    fn ask(&mut self, script: &mut Script, op: u32, site: Site) -> Option<OnCancel> {
         let input = self.input.take()?;
-        let compared = Some(&input).filter(|_| self.compare_input);
-        let request = Request { input: compared, ..Request::named(Kind::Activity, &self.name) };
-        let step = script.step(request, Some(site));
-        if let Step::Recorded(EventKind::ActivityCalled { policy, .. }) = &step {
-            self.note_policy(policy.as_deref());
+        let request = Request::named(Kind::Activity, &self.name).with_input(&input, self.equality);
+        match script.step(request, Some(site)) {
+            Step::New => {}
+            Step::Recorded(EventKind::ActivityCalled { policy, .. }) => {
+                return policy.map(|policy| policy.cancel_action());
+            }
+            Step::Recorded(_) | Step::Halted => return None,
         }
-        let Step::New = step else { return None };
 
         let stage = script.stage.clone();
         let registry = &stage.registry;
-        let registered = registry.policies.get(&*self.name);
-        let policy = match (self.policy.take(), registered) {
-            (Some(own), Some(registered)) => Some(Arc::new(own.over(registered))),
-            (own, _) => own.map(Arc::from).or_else(|| registered.cloned()),
+        let registered = registry.policy(&self.name).map_err(|stall| script.stall(stall)).ok()?;
+        let policy = match self.policy.take() {
+            Some(own) => Arc::new(own.over(registered)),
+            None => registered.clone(),
         };
-        if let Some(policy) = &policy {
-            script.valid(site, policy.check())?;
-            let key = policy.queue_key.as_deref();
-            script.valid(
-                site,
-                key.map_or(Ok(()), |key| registry.limits.check_name("the queue key", key)),
-            )?;
-            registry.queue_of(policy).map_err(|stall| script.stall(stall)).ok()?;
+        script.valid(site, policy.check())?;
+        if let Some(key) = &policy.queue_key {
+            script.valid(site, registry.limits.check_name("the queue key", key))?;
         }
-        registry.activity(&self.name).map_err(|stall| script.stall(stall)).ok()?;
-        self.note_policy(policy.as_deref());
-        let name = self.name.clone();
+        registry.queue_of(&policy).map_err(|stall| script.stall(stall)).ok()?;
+        let (name, on_cancel, policy) = (self.name.clone(), policy.cancel_action(), Some(policy));
         script.decisions.commands.push(EventKind::ActivityCalled { op, name, input, policy });
-        Some(())
-    }
-
-    fn note_policy(&mut self, policy: Option<&Policy>) {
-        self.is_waited_for = policy.is_some_and(|policy| policy.cancel_action() == OnCancel::Wait);
+        Some(on_cancel)
     }
 }
 
@@ -128,8 +121,9 @@ impl<O: Data> Future for Call<O> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<Self::Output> {
         let Self { operation, terms, .. } = self.get_mut();
-        operation.open(|script, op, site| terms.ask(script, op, site))?;
-        operation.is_waited_for = terms.is_waited_for;
+        if let Some(on_cancel) = operation.open(|script, op, site| terms.ask(script, op, site))? {
+            operation.is_waited_for = on_cancel == OnCancel::Wait;
+        }
         operation.poll_value(cx.waker(), &terms.name)
     }
 }

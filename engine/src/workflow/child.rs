@@ -11,6 +11,7 @@ use super::Context;
 use super::operation::Operation;
 use super::request::{Kind, Request};
 use super::script::{Script, Site, Step};
+use crate::model::payload::{Equality, Payloads};
 use crate::model::seed::{Purpose, uuid};
 use crate::{
     ChildStart, Data, EventKind, Failure, OnCancel, OnParentClose, Payload, Reuse, Workflow,
@@ -19,7 +20,7 @@ use crate::{
 /// A child workflow, started when it is first awaited. See [`Context::child`].
 ///
 /// Await it for the child's result, or [`start`](Self::start) it for a handle. Dropping it does
-/// not cancel the child.
+/// not cancel the child, but a [deadline](Context::within) around it does.
 ///
 /// ```
 /// # use musher::{Context, Failure, OnParentClose, Workflow};
@@ -49,7 +50,8 @@ struct Terms {
     reuse: Reuse,
     on_cancel: OnCancel,
     on_parent_close: OnParentClose,
-    compare_input: bool,
+    /// `None` if replay is not to compare the input.
+    equality: Option<Equality>,
 }
 
 impl<O: Data> ChildCall<O> {
@@ -66,8 +68,8 @@ impl<O: Data> ChildCall<O> {
             timeout: None,
             reuse: Reuse::Never,
             on_cancel: OnCancel::Wait,
-            on_parent_close: OnParentClose::Terminate,
-            compare_input: true,
+            on_parent_close: OnParentClose::default(),
+            equality: Some(Payloads::are_equal_as::<I>),
         };
         Self { operation, terms: Box::new(terms), output: PhantomData }
     }
@@ -103,7 +105,7 @@ impl<O: Data> ChildCall<O> {
         self
     }
 
-    /// What the parent's end does to the child. By default, it is terminated.
+    /// What the parent's end does to the child. By default, it is asked to cancel.
     pub fn on_parent_close(mut self, action: OnParentClose) -> Self {
         self.terms.on_parent_close = action;
         self
@@ -111,7 +113,7 @@ impl<O: Data> ChildCall<O> {
 
     /// Lets the input differ from the recorded one on replay, after a deliberate change.
     pub fn ignore_input_on_replay(mut self) -> Self {
-        self.terms.compare_input = false;
+        self.terms.equality = None;
         self
     }
 
@@ -123,20 +125,16 @@ impl<O: Data> ChildCall<O> {
     }
 
     fn open(&mut self) -> Result<(), Failure> {
-        self.operation.open(|script, op, site| self.terms.ask(script, op, site))
+        self.operation.open(|script, op, site| self.terms.ask(script, op, site)).map(drop)
     }
 }
 
 impl Terms {
     fn ask(&mut self, script: &mut Script, op: u32, site: Site) -> Option<()> {
         let input = self.input.take()?;
-        let compared = Some(&input).filter(|_| self.compare_input);
-        let request = Request {
-            kind: Kind::Child,
-            name: &self.workflow,
-            target: self.id.as_deref(),
-            input: compared,
-        };
+        let mut request =
+            Request::named(Kind::Child, &self.workflow).with_input(&input, self.equality);
+        request.target = self.id.as_deref();
         match script.step(request, Some(site)) {
             Step::New => {}
             Step::Recorded(EventKind::ChildCalled { child, .. }) => {

@@ -8,10 +8,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::deadline::Shield;
 use super::operation::{Operation, listen};
 use super::request::{Kind, Request};
 use super::script::{Script, Site, Step};
-use super::{Call, ChildCall, Continuation, Either, Finish, Mode, State, select};
+use super::within::within;
+use super::{Call, ChildCall, Continuation, Finish, Mode, State};
+use crate::model::payload::Payloads;
 use crate::model::seed::{fraction, uuid};
 use crate::{Activity, Data, EventKind, Failure, Payload, Signal, Timestamp, Workflow};
 
@@ -40,7 +43,9 @@ use crate::{Activity, Data, EventKind, Failure, Payload, Signal, Timestamp, Work
 #[derive(Clone)]
 pub struct Context {
     pub(super) script: Rc<RefCell<Script>>,
+    /// Whether a request to cancel the run passes its waits by.
     pub(super) shielded: bool,
+    pub(super) shield: Shield,
 }
 
 /// Activities, children and time.
@@ -77,11 +82,15 @@ impl Context {
         self.timer(move |_| time)
     }
 
-    /// Waits for `future`, or drops it and gives `None` once `limit` has passed.
+    /// Waits for `future`, and gives `None` if it has not succeeded once `limit` has passed.
     ///
-    /// Dropping it cancels its calls. Those under [`OnCancel::Wait`](crate::OnCancel::Wait) are
-    /// waited for, so that compensation cannot overtake them; they may have succeeded.
-    /// A [child](Self::child) is neither cancelled nor waited for, since dropping one leaves it be.
+    /// The deadline cancels the calls, children, timers and receives inside, and then waits for the
+    /// future to end, so that compensation cannot overtake it. A call that succeeds all the same
+    /// gives its result, and if the future then succeeds, that is returned as `Some`. A permanent
+    /// failure or an interruption is returned too.
+    ///
+    /// Later waits inside fail as cancelled, except through a context that was
+    /// [shielded](Self::shielded) inside. Pass `&mut future` to stop waiting without cancelling.
     ///
     /// ```
     /// # use musher::{Context, Failure, Signal};
@@ -102,27 +111,8 @@ impl Context {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let ctx = self.shielded();
-        let timer = ctx.sleep(limit);
-        async move {
-            let mut future = Box::pin(future);
-            let fired = match select(&mut future, timer).await {
-                Either::Left(result) => return result.map(Some),
-                Either::Right(fired) => fired,
-            };
-            for mut straggler in ctx.give_up_on(future) {
-                _ = poll_fn(|cx| straggler.poll(cx.waker())).await;
-            }
-            fired.map(|()| None)
-        }
-    }
-
-    /// Drops a future, and gives those of its calls that are to be waited for.
-    fn give_up_on(&self, future: impl Future) -> Vec<Operation> {
-        self.script().waits.stragglers = Some(Vec::new());
-        drop(future);
-        let stragglers = self.script().waits.stragglers.take().unwrap_or_default();
-        stragglers.into_iter().map(|op| Operation::straggler(self, op)).collect()
+        let apart = Self { shielded: true, shield: Shield::APART, ..self.clone() };
+        within(self.clone(), apart.sleep(limit), future)
     }
 
     #[track_caller]
@@ -246,7 +236,12 @@ impl Context {
             operation.open(|script, op, site| {
                 let (to, name, value) = message.take()?;
                 script.valid(site, script.stage.registry.limits.check_name("the id", &to))?;
-                script.command(EventKind::SignalSent { op, to, name, value }, Some(site));
+                let command = EventKind::SignalSent { op, to, name, value: value.clone() };
+                let equality = Payloads::are_equal_as::<T>;
+                let request = Request::of(&command).with_input(&value, Some(equality));
+                if let Step::New = script.step(request, Some(site)) {
+                    script.decisions.commands.push(command);
+                }
                 Some(())
             })?;
             operation.poll(cx.waker()).map_ok(drop)
@@ -263,9 +258,11 @@ impl Context {
 impl Context {
     /// A context whose calls, timers, children and waits a request to cancel does not reach.
     ///
-    /// Compensate through it, since the request may come while you are compensating.
+    /// Compensate through it, since the request may come while you are compensating. Called inside
+    /// [`within`](Self::within), it shields against that deadline too.
     pub fn shielded(&self) -> Self {
-        Self { script: self.script.clone(), shielded: true }
+        let shield = self.try_script().map_or(self.shield, |it| it.waits.deadlines.shield());
+        Self { shielded: true, shield, ..self.clone() }
     }
 
     /// Whether the run has been asked to cancel.
@@ -275,7 +272,7 @@ impl Context {
 
     /// Waits for a request to cancel. Return the failure to end the run as cancelled.
     pub fn cancelled(&self) -> impl Future<Output = Failure> + use<> {
-        let ctx = Self { script: self.script.clone(), shielded: false };
+        let ctx = Self { shielded: false, shield: Shield::APART, ..self.clone() };
         let wait = listen(ctx.clone(), |ctx| ctx.is_cancelled().then_some(()));
         async move {
             _ = wait.await;
@@ -360,7 +357,7 @@ impl Context {
         site: Site,
     ) -> Option<Payload> {
         let script = &mut *self.script();
-        script.valid(site, script.payloads().encode(value, what))
+        script.valid(site, script.encode(value, what))
     }
 
     /// Runs code that replay will skip. Its random numbers come from a range of their own, so

@@ -60,10 +60,21 @@ impl Executor {
         Ok(self.instances.remove(&run).map(Instance::into_interests).unwrap_or_default())
     }
 
+    /// Replays a run and follows its code onwards, to see whether it can read the signals that
+    /// it holds. Returns the positions of those of which that is not known.
+    pub(crate) fn check_signals(mut self, activation: Activation) -> Result<Vec<u32>, Stall> {
+        let run = activation.run;
+        if let Verdict::Stalled(stall) = self.activate(Activation { keep: true, ..activation }) {
+            return Err(stall);
+        }
+        self.instances.remove(&run).map_or(Ok(Vec::new()), Instance::look_ahead)
+    }
+
     pub(crate) fn activate(&mut self, activation: Activation) -> Verdict {
-        let Activation { run, id, events, seen, length, now, mode, cut_at, keep, probe } =
+        let Activation { seen, length, now, mode, cut_at, set_aside, lists_unread, .. } =
             activation;
-        let turn = Turn { seen, length, now, mode, cut_at };
+        let Activation { run, id, events, keep, probe, .. } = activation;
+        let turn = Turn { seen, length, now, mode, cut_at, set_aside, lists_unread };
         let cached = self.instances.remove(&run);
         let mut instance = match (events.first(), cached) {
             (Some((_, Event { kind: EventKind::Started(start), .. })), _) => {

@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 use futures_util::future::LocalBoxFuture;
 use musher_worker::catch_panic;
 
+use super::deadline::Shield;
 use super::quiet::quietly;
 use super::request::{Kind, Request};
 use super::script::{Script, Turn};
@@ -20,6 +21,9 @@ use crate::{
 
 /// Code that keeps waking itself this often without asking for anything is waiting on the world.
 const POLLS_MAX: u32 = 10_000_000;
+
+/// How many waits the deploy check follows code past, in search of where it reads its signals.
+const LOOK_AHEAD_MAX: u32 = 1_000;
 
 type Code = LocalBoxFuture<'static, Result<Payload, Failure>>;
 
@@ -38,7 +42,7 @@ where
     let running = Box::pin(code(ctx.clone(), input));
     Box::pin(async move {
         let output = running.await?;
-        let encoded = ctx.script().payloads().encode(&output, "the workflow's result");
+        let encoded = ctx.script().encode(&output, "the workflow's result");
         let invalid = |error| ctx.script().stall(Stall::new(StallKind::InvalidCall, error));
         Ok(ctx.or_halt(encoded.map_err(invalid).ok()).await)
     })
@@ -54,7 +58,8 @@ pub(super) struct Instance {
 
 impl Instance {
     pub(super) fn new(script: Script, input: Payload, waker: Arc<RunWaker>) -> Self {
-        let ctx = Context { script: Rc::new(RefCell::new(script)), shielded: false };
+        let script = Rc::new(RefCell::new(script));
+        let ctx = Context { script, shielded: false, shield: Shield::default() };
         Self { ctx, input: Some(input), code: None, waker }
     }
 
@@ -68,10 +73,12 @@ impl Instance {
         let span = {
             let script = &mut *self.ctx.script();
             script.turn = turn;
-            let is_fork =
-                |(_, event): &&(u32, Event)| matches!(event.kind, EventKind::Forked { .. });
-            if let Some((position, _)) = deliveries.iter().rfind(is_fork) {
-                script.forked_at = *position;
+            for (position, event) in &deliveries {
+                match event.kind {
+                    EventKind::Forked { .. } => script.forked_at = *position,
+                    EventKind::Reseeded { salt } => script.salts.push((*position, salt)),
+                    _ => {}
+                }
             }
             let commands = deliveries.extract_if(.., |(_, event)| !event.kind.is_delivery());
             let commands = commands.filter(|(_, event)| event.kind.is_command());
@@ -96,7 +103,12 @@ impl Instance {
             self.ctx.script().stall(Stall::panicked(&message));
         }
         let begun = self.input.is_none();
-        self.conclude(begun && (turn.mode != Mode::Past || fresh.is_empty()))
+        let unhandled = if turn.mode == Mode::Past { fresh } else { &[] };
+        let mut decisions = self.conclude(begun && unhandled.is_empty())?;
+        let is_signal = |event: &Event| matches!(event.kind, EventKind::SignalReceived { .. });
+        let unseen = unhandled.iter().filter(|(_, event)| turn.lists_unread && is_signal(event));
+        decisions.unread.extend(unseen.map(|(position, _)| position));
+        Ok(decisions)
     }
 
     fn conclude(&mut self, saw_everything: bool) -> Result<Decisions, Stall> {
@@ -111,6 +123,13 @@ impl Instance {
             ));
         }
         let mut decisions = std::mem::take(&mut script.decisions);
+        if decisions.finish.is_some() || script.turn.lists_unread {
+            decisions.unread = script.unread_positions();
+        }
+        if decisions.finish.is_some() {
+            let held = script.waits.slots.iter().filter(|(_, slot)| slot.holds_result());
+            decisions.dropped_results.extend(held.map(|(op, _)| op));
+        }
         if let Some(Finish::Continue(next)) = &mut decisions.finish {
             next.carried = script.leftovers();
         }
@@ -149,12 +168,14 @@ impl Instance {
                 script.diverge(format_args!("{problem}, but the code did not ask for it"));
             }
             EventKind::OperationCompleted { op, output } => {
-                script.waits.resolve(*op, Ok(output.clone()))
+                if script.waits.resolve(*op, Ok(output.clone())) {
+                    script.note_dropped_result(*op);
+                }
             }
             EventKind::OperationFailed { op, failure } => {
-                script.waits.resolve(*op, Err(failure.clone()))
+                script.waits.resolve(*op, Err(failure.clone()));
             }
-            EventKind::TimerFired { op } => script.waits.resolve(*op, Ok(Payload::null())),
+            EventKind::TimerFired { op } => _ = script.waits.resolve(*op, Ok(Payload::null())),
             EventKind::ChildStarted { op } => script.waits.mark_started(*op),
             EventKind::SignalReceived { name, value, .. } => {
                 script
@@ -256,6 +277,31 @@ impl Instance {
             queries: script.handlers.queries.keys().map(ToString::to_string).collect(),
             updates: script.handlers.updates.keys().map(ToString::to_string).collect(),
         }
+    }
+
+    /// Lets each wait succeed with a made-up result, until the code has come to the signals that
+    /// it holds. Only there can their types be seen. Returns those that it did not come to.
+    pub(super) fn look_ahead(mut self) -> Result<Vec<u32>, Stall> {
+        {
+            let script = &mut *self.ctx.script();
+            (script.is_looking_ahead, script.position) = (true, script.turn.length);
+        }
+        self.waker.enter();
+        for _ in 0..LOOK_AHEAD_MAX {
+            let mut script = self.ctx.script();
+            if script.halted || script.unread_signals() == 0 || !script.waits.resolve_any() {
+                break;
+            }
+            drop(script);
+            if quietly(|| catch_panic(|| self.settle())).is_err() {
+                break;
+            }
+        }
+        RunWaker::leave();
+        let mut script = self.ctx.script();
+        // Any other trouble may be the made-up results' doing.
+        let stall = script.stall.take().filter(|stall| stall.kind == StallKind::Undecodable);
+        stall.map_or_else(|| Ok(script.unread_positions()), Err)
     }
 
     /// Asks a query or validator. Also returns whether the future is still to be trusted, which it

@@ -7,21 +7,24 @@ mod activation;
 mod call;
 mod child;
 mod context;
+mod deadline;
 mod executor;
 mod handlers;
 mod instance;
 mod operation;
 mod quiet;
 mod request;
+mod sample;
 mod script;
 mod select;
 mod stage;
 mod state;
 mod waits;
 mod waker;
+mod within;
 
 pub(crate) use activation::{
-    Activation, Continuation, Decisions, Finish, Mode, Probe, Question, Task, Verdict,
+    Activation, Continuation, Decisions, Finish, Mode, Probe, Question, SetAside, Task, Verdict,
 };
 pub use call::Call;
 pub use child::{Child, ChildCall};

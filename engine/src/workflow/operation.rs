@@ -1,18 +1,21 @@
 //! The code's end of a wait: for an operation's outcome, or for a message.
 
-use std::task::{Poll, Waker};
+use std::task::{Poll, Waker, ready};
 
 use super::Context;
+use super::deadline::Wait;
 use super::script::{Script, Site};
-use super::waits::{Resolution, Slot, Waits, register};
-use crate::{Data, Failure};
+use super::waits::{Resolution, Slot, register};
+use crate::{Data, Failure, FailureKind};
 
 /// The code's end of an operation, which opens when it is first polled.
 pub(super) struct Operation {
     pub(super) ctx: Context,
     pub(super) site: Site,
     pub(super) cancel_on_drop: bool,
-    /// Whether its policy is to wait for its outcome after cancelling it.
+    /// Whether it is an activity call, whose success nothing but the code can act on.
+    pub(super) is_call: bool,
+    /// Whether a deadline of the first edition waits for its outcome after dropping it.
     pub(super) is_waited_for: bool,
     op: Option<u32>,
 }
@@ -24,53 +27,71 @@ impl Operation {
             ctx: ctx.clone(),
             site: std::panic::Location::caller(),
             cancel_on_drop: true,
+            is_call: false,
             is_waited_for: false,
             op: None,
         }
     }
 
-    /// Takes over one of the [`Waits::stragglers`].
+    /// Takes over an operation that was dropped inside a deadline.
     pub(super) fn straggler(ctx: &Context, op: u32) -> Self {
         let mut operation = Self::new(ctx);
         (operation.op, operation.is_waited_for) = (Some(op), true);
         operation
     }
 
-    /// Has `ask` make the request, if that has not been done. Fails if cancellation forestalls it.
-    pub(super) fn open(
+    /// Has `ask` make the request and gives its answer, unless that has been done. Fails if
+    /// cancellation or a deadline forestalls it.
+    pub(super) fn open<T>(
         &mut self,
-        ask: impl FnOnce(&mut Script, u32, Site) -> Option<()>,
-    ) -> Result<(), Failure> {
+        ask: impl FnOnce(&mut Script, u32, Site) -> Option<T>,
+    ) -> Result<Option<T>, Failure> {
         if self.op.is_some() {
-            return Ok(());
+            return Ok(None);
         }
-        let (script, shielded) = (&mut *self.ctx.script(), self.ctx.shielded);
-        if !shielded && script.waits.notice_cancellation() {
+        let script = &mut *self.ctx.script();
+        if !self.ctx.shielded && script.waits.notice_cancellation() {
             return Err(Failure::cancelled());
+        }
+        match script.waits.deadlines.refusal(self.ctx.shield) {
+            Some(Poll::Ready(failure)) => return Err(failure),
+            Some(Poll::Pending) => return Ok(None),
+            None => {}
         }
         let op = script.waits.next_op;
         self.op = Some(op);
-        ask(script, op, self.site);
-        script.waits.next_op += 1;
-        script.waits.unresolved += 1;
-        script
-            .waits
-            .slots
-            .insert(op, Slot { shielded, started: false, resolution: None, waker: None });
-        Ok(())
+        let answer = ask(script, op, self.site);
+        script.waits.open(Slot::new(self.ctx.shielded, self.is_call));
+        Ok(answer)
     }
 
-    pub(super) fn poll(&mut self, waker: &Waker) -> Poll<Resolution> {
+    /// Waits for the outcome, and leaves it unread.
+    pub(super) fn poll_resolved(&self, waker: &Waker) -> Poll<()> {
         let script = &mut *self.ctx.script();
         let Some(op) = self.op.filter(|_| !script.halted) else { return Poll::Pending };
         let Some(slot) = script.waits.slots.get_mut(&op) else { return Poll::Pending };
-        let Some(resolution) = slot.resolution.take() else {
-            register(&mut slot.waker, waker);
+        if slot.resolution.is_some() {
+            return Poll::Ready(());
+        }
+        register(&mut slot.waker, waker);
+        script.waits.deadlines.note_wait(Wait::Operation(op), self.ctx.shield);
+        if script.waits.deadlines.has_passed(self.ctx.shield) {
+            script.cancel_overdue(op);
+        }
+        Poll::Pending
+    }
+
+    pub(super) fn poll(&mut self, waker: &Waker) -> Poll<Resolution> {
+        ready!(self.poll_resolved(waker));
+        let waits = &mut self.ctx.script().waits;
+        let Some(Slot { resolution: Some(resolution), is_overdue, .. }) =
+            self.op.and_then(|op| waits.slots.remove(&op))
+        else {
             return Poll::Pending;
         };
-        script.waits.slots.remove(&op);
+        let resolution = if is_overdue { resolution.map_err(overdue) } else { resolution };
         if resolution.as_ref().is_err_and(Failure::is_cancelled) && !self.ctx.shielded {
-            script.waits.notice_cancellation();
+            waits.notice_cancellation();
         }
         Poll::Ready(resolution)
     }
@@ -81,7 +102,7 @@ impl Operation {
         waker: &Waker,
         name: &str,
     ) -> Poll<Result<T, Failure>> {
-        let output = std::task::ready!(self.poll(waker))?;
+        let output = ready!(self.poll(waker))?;
         let what = format_args!("the result of `{name}`, called at {},", self.site);
         let value = self.ctx.script().decode(&output, what);
         value.map_or(Poll::Pending, |value| Poll::Ready(Ok(value)))
@@ -105,19 +126,34 @@ impl Operation {
 impl Drop for Operation {
     fn drop(&mut self) {
         let Some((op, mut script)) = self.op.zip(self.ctx.try_script()) else { return };
-        let Waits { stragglers, slots, .. } = &mut script.waits;
-        if let Some(stragglers) = stragglers.as_mut().filter(|_| self.is_waited_for)
-            && slots.get(&op).is_some_and(|slot| slot.resolution.is_none())
-        {
-            stragglers.push(op);
+        let waits = &mut script.waits;
+        waits.deadlines.forget_wait(Wait::Operation(op));
+        let Some(slot) = waits.slots.get(&op) else { return };
+        if slot.resolution.is_some() {
+            if waits.slots.remove(&op).is_some_and(|slot| slot.holds_result()) {
+                script.note_dropped_result(op);
+            }
+        } else if waits.deadlines.adopt(op, self.ctx.shield, self.is_waited_for) {
             script.cancel(op);
-        } else if script.waits.slots.remove(&op).is_some_and(|slot| slot.resolution.is_none()) {
-            script.waits.unresolved -= 1;
+        } else {
+            waits.abandon(op);
             if self.cancel_on_drop {
                 script.cancel(op);
             }
         }
     }
+}
+
+/// After a deadline, a failure that might have been retried counts as the deadline's doing. A
+/// definite refusal, or word that the effect is unknown, is passed on.
+fn overdue(failure: Failure) -> Failure {
+    if failure.is_cancelled()
+        || failure.is_permanent()
+        || failure.kind() == FailureKind::Interrupted
+    {
+        return failure;
+    }
+    Failure::of(FailureKind::Cancelled, format_args!("cancelled by a deadline, after: {failure}"))
 }
 
 /// Waits until `look` finds something. It looks again after each signal or change of state, and
@@ -130,7 +166,10 @@ pub(super) async fn listen<T>(
 
     impl Drop for Listener {
         fn drop(&mut self) {
-            self.0.try_script().map(|mut script| script.waits.listeners.remove(&self.1));
+            if let Some(mut script) = self.0.try_script() {
+                script.waits.listeners.remove(&self.1);
+                script.waits.deadlines.forget_wait(Wait::Listener(self.1));
+            }
         }
     }
 
@@ -147,7 +186,12 @@ pub(super) async fn listen<T>(
         if !ctx.shielded && (waits.notice_cancellation() || was_waiting) {
             return Poll::Ready(Err(Failure::cancelled()));
         }
+        if let Some(refusal) = waits.deadlines.refusal(ctx.shield) {
+            waits.listeners.remove(&number);
+            return refusal.map(Err);
+        }
         register(waits.listeners.entry(number).or_default(), cx.waker());
+        waits.deadlines.note_wait(Wait::Listener(number), ctx.shield);
         Poll::Pending
     })
     .await

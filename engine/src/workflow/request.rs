@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::model::failure::cut;
-use crate::model::payload::Payloads;
+use crate::model::payload::{Equality, Payloads};
 use crate::{Ending, Error, EventKind, Payload};
 
 const SHOWN_INPUT_BYTES: usize = 300;
@@ -31,7 +31,9 @@ pub(super) struct Request<'a> {
     pub(super) kind: Kind,
     pub(super) name: &'a str,
     pub(super) target: Option<&'a str>,
-    pub(super) input: Option<&'a Payload>,
+    input: Option<&'a Payload>,
+    /// Compares inputs by their type, which alone knows that a list is really a set.
+    equality: Option<Equality>,
 }
 
 impl<'a> Request<'a> {
@@ -40,12 +42,21 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn named(kind: Kind, name: &'a str) -> Self {
-        Self { kind, name, target: None, input: None }
+        Self { kind, name, target: None, input: None, equality: None }
+    }
+
+    /// With no `equality`, the input is left out.
+    pub(super) fn with_input(self, input: &'a Payload, equality: Option<Equality>) -> Self {
+        Self { input: equality.and(Some(input)), equality, ..self }
     }
 
     /// The request that a recorded command answered.
     pub(super) fn of(command: &'a EventKind) -> Self {
-        let with = |kind, name, target, input| Self { kind, name, target, input: Some(input) };
+        let with = |kind, name, target, input| Self {
+            target,
+            input: Some(input),
+            ..Self::named(kind, name)
+        };
         match command {
             EventKind::ActivityCalled { name, input, .. } => {
                 with(Kind::Activity, name, None, input)
@@ -77,13 +88,12 @@ impl<'a> Request<'a> {
     ) -> Result<bool, Error> {
         let same_call = (self.kind, self.name) == (recorded.kind, recorded.name)
             && self.target.is_none_or(|id| Some(id) == recorded.target || holds(id, fork));
-        match self.input.zip(recorded.input) {
-            Some((asked, recorded)) if same_call => {
-                payloads
-                    .compare(asked, recorded, |asked, recorded| compatible(asked, recorded, fork))
-            }
-            _ => Ok(same_call),
-        }
+        let Some((asked, recorded)) = self.input.zip(recorded.input).filter(|_| same_call) else {
+            return Ok(same_call);
+        };
+        Ok(payloads
+            .compare(asked, recorded, |asked, recorded| compatible(asked, recorded, fork))?
+            || self.equality.is_some_and(|are_equal| are_equal(payloads, asked, recorded)))
     }
 }
 

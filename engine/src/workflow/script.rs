@@ -9,16 +9,19 @@ use std::sync::Arc;
 
 use super::handlers::Handlers;
 use super::request::{Kind, Request};
+use super::sample::sample;
 use super::stage::Stage;
 use super::waits::Waits;
-use super::{Decisions, Finish, Mode};
+use super::{Decisions, Finish, Mode, SetAside};
 use crate::model::payload::Payloads;
 use crate::model::seed::{Purpose, Seed};
-use crate::{Data, EventKind, Payload, RunKey, Stall, StallKind, Timestamp};
+use crate::model::start::Edition;
+use crate::{Data, Error, EventKind, Payload, RunKey, Stall, StallKind, Timestamp};
 
 /// The line of workflow code that made a request.
 pub(super) type Site = &'static Location<'static>;
 
+const WAITING_DEADLINES: &str = "musher.waiting-deadlines";
 const REMEDY: &str = "restore the old code, or guard the change with `Context::patched`";
 
 pub(super) struct Script {
@@ -28,7 +31,10 @@ pub(super) struct Script {
     pub(super) workflow: Arc<str>,
     pub(super) parent: Option<Arc<str>>,
     pub(super) seed: Seed,
+    edition: Edition,
     pub(super) draws: u64,
+    /// The position and salt of each fork that the history has been through.
+    pub(super) salts: Vec<(u32, u64)>,
 
     /// The position and time of the event being handled.
     pub(super) position: u32,
@@ -49,6 +55,8 @@ pub(super) struct Script {
     pub(super) signals: BTreeMap<Cow<'static, str>, VecDeque<(u32, Payload)>>,
     /// Collects the names of the signals that the code looks for, while it is being inspected.
     pub(super) sought: Option<BTreeSet<String>>,
+    /// Whether the deploy check is following the code into its future, with made-up results.
+    pub(super) is_looking_ahead: bool,
     pub(super) handlers: Handlers,
     patches: BTreeSet<&'static str>,
 }
@@ -61,6 +69,8 @@ pub(super) struct Turn {
     pub(super) now: Timestamp,
     pub(super) mode: Mode,
     pub(super) cut_at: Option<Timestamp>,
+    pub(super) set_aside: SetAside,
+    pub(super) lists_unread: bool,
 }
 
 /// How a request stands to the history.
@@ -85,7 +95,9 @@ impl Script {
             workflow: start.workflow.clone(),
             parent: start.parent.as_ref().map(|parent| parent.id.clone()),
             seed: start.seed,
+            edition: start.edition,
             draws: 0,
+            salts: Vec::new(),
             position: 0,
             now: Timestamp::EPOCH,
             began_at: 0,
@@ -98,6 +110,7 @@ impl Script {
             waits: Waits::default(),
             signals: BTreeMap::new(),
             sought: None,
+            is_looking_ahead: false,
             handlers: Handlers::default(),
             patches: BTreeSet::new(),
         }
@@ -111,9 +124,28 @@ impl Script {
         self.position < self.turn.seen
     }
 
+    /// A fork draws what its source did until it has asked for all that it copied.
     pub(super) fn draw(&mut self) -> u128 {
         self.draws += 1;
-        self.seed.draw(Purpose::Random, &[self.draws])
+        let next = self.recorded.iter().find(|(_, it)| !matches!(it, EventKind::Patched { .. }));
+        let next = next.map_or(u32::MAX, |(position, _)| *position);
+        match self.salts.iter().rfind(|(position, _)| *position < next) {
+            Some((_, salt)) => self.seed.draw(Purpose::Random, &[self.draws, *salt]),
+            None => self.seed.draw(Purpose::Random, &[self.draws]),
+        }
+    }
+
+    /// A run of the first edition takes them up by a patch, at its first deadline that passes live.
+    pub(super) fn has_waiting_deadlines(&mut self) -> bool {
+        self.edition >= Edition::WAITING_DEADLINES || self.patched(WAITING_DEADLINES, false)
+    }
+
+    /// What history has recorded must replay, even a value that would now be refused.
+    pub(super) fn encode<T: Data>(&self, value: &T, what: impl Display) -> Result<Payload, Error> {
+        if self.is_replaying() || !self.recorded.is_empty() {
+            return self.payloads().encode_checked(value, what, |_| Ok(()));
+        }
+        self.payloads().encode(value, what)
     }
 
     pub(super) fn stall(&mut self, stall: Stall) {
@@ -135,10 +167,18 @@ impl Script {
 
     /// Reads a stored value, or stalls the run: what succeeded must not pass for a failure.
     pub(super) fn decode<T: Data>(&mut self, payload: &Payload, what: impl Display) -> Option<T> {
-        self.payloads()
-            .decode(payload, what)
-            .map_err(|error| self.stall(Stall::undecodable(error)))
-            .ok()
+        match self.payloads().decode(payload, what) {
+            Ok(value) => Some(value),
+            Err(_) if self.is_looking_ahead => {
+                let sample = sample();
+                self.halted |= sample.is_none();
+                sample
+            }
+            Err(error) => {
+                self.stall(Stall::undecodable(error));
+                None
+            }
+        }
     }
 
     /// Holds a request against the next recorded command.
@@ -227,7 +267,7 @@ impl Script {
         }
     }
 
-    /// Takes the oldest signal of this name that decodes, and sets aside any before it.
+    /// Takes the oldest signal of this name, after setting aside any that were never valid.
     pub(super) fn take_signal<T: Data>(&mut self, name: &str, site: Site) -> Option<T> {
         if let Some(sought) = &mut self.sought {
             sought.insert(name.into());
@@ -252,6 +292,9 @@ impl Script {
                     self.halted = true
                 }
                 Err(error) if self.is_replaying() => self.stall(Stall::undecodable(error)),
+                Err(error) if !self.turn.set_aside.allows(signal) => {
+                    self.stall(Stall::unreadable_signal(signal, error));
+                }
                 Err(error) => {
                     tracing::warn!(%error, "setting a signal aside");
                     let reason = Stall::new(StallKind::Undecodable, error).message;
@@ -264,6 +307,13 @@ impl Script {
 
     pub(super) fn unread_signals(&self) -> usize {
         self.signals.values().map(VecDeque::len).sum()
+    }
+
+    /// The positions of the signals that the code has not taken, in order.
+    pub(super) fn unread_positions(&self) -> Vec<u32> {
+        let mut unread: Vec<_> = self.signals.values().flatten().map(|(at, _)| *at).collect();
+        unread.sort_unstable();
+        unread
     }
 
     /// What the next run inherits when this one continues as new.
@@ -286,6 +336,24 @@ impl Script {
     pub(super) fn cancel(&mut self, op: u32) {
         if !self.halted && !self.is_replaying() {
             self.decisions.cancels.push(op);
+        }
+    }
+
+    /// Cancels an operation for a deadline, unless it has its outcome or one has done so before.
+    pub(super) fn cancel_overdue(&mut self, op: u32) {
+        if let Some(slot) = self.waits.slots.get_mut(&op)
+            && slot.resolution.is_none()
+            && !std::mem::replace(&mut slot.is_overdue, true)
+        {
+            self.cancel(op);
+        }
+    }
+
+    /// Has history say that the code will never read a call's result, unless it says so already.
+    pub(super) fn note_dropped_result(&mut self, op: u32) {
+        let is_deciding = !self.halted || self.decisions.finish.is_some();
+        if is_deciding && !self.is_replaying() && self.position >= self.forked_at {
+            self.decisions.dropped_results.push(op);
         }
     }
 }

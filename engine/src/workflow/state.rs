@@ -116,7 +116,7 @@ impl<S: 'static> State<S> {
         let handler: Handler = Rc::new(move |payloads, input| {
             let input = payloads.decode(input, &what)?;
             let output = state.change(|state| apply(state, input));
-            payloads.encode(&output, format_args!("the answer to update `{name}`"))
+            state.ctx.script().encode(&output, format_args!("the answer to update `{name}`"))
         });
         let handlers = &mut self.ctx.script().handlers;
         handlers.validators.insert(update.name.clone(), validator);

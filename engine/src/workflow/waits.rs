@@ -3,9 +3,10 @@
 //! A request to cancel fails every unshielded wait that is in progress. If the code is told by
 //! none of them, its next unshielded wait fails instead. Later waits go ahead as usual.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 
+use super::deadline::{Deadlines, Wait};
 use crate::{Failure, Payload};
 
 pub(super) type Resolution = Result<Payload, Failure>;
@@ -13,18 +14,23 @@ pub(super) type Resolution = Result<Payload, Failure>;
 #[derive(Default)]
 pub(super) struct Waits {
     pub(super) slots: BTreeMap<u32, Slot>,
-    pub(super) unresolved: usize,
+    unresolved: usize,
+    /// Activity calls that the code has dropped, and that have no outcome yet.
+    dropped_calls: BTreeSet<u32>,
     pub(super) next_op: u32,
     pub(super) listeners: BTreeMap<u64, Option<Waker>>,
     pub(super) next_listener: u64,
     pub(super) cancellation: Option<Cancellation>,
-    /// While a deadline drops a future, gathers the operations whose end it must wait for.
-    pub(super) stragglers: Option<Vec<u32>>,
+    pub(super) deadlines: Deadlines,
 }
 
+#[derive(Default)]
 pub(super) struct Slot {
-    pub(super) shielded: bool,
+    shielded: bool,
+    is_call: bool,
     pub(super) started: bool,
+    /// Whether a deadline has cancelled it.
+    pub(super) is_overdue: bool,
     pub(super) resolution: Option<Resolution>,
     pub(super) waker: Option<Waker>,
 }
@@ -33,6 +39,17 @@ pub(super) struct Cancellation {
     /// Listeners numbered below this were waiting when the request came.
     pub(super) listeners: u64,
     noticed: bool,
+}
+
+impl Slot {
+    pub(super) fn new(shielded: bool, is_call: bool) -> Self {
+        Self { shielded, is_call, ..Self::default() }
+    }
+
+    /// Whether it holds an activity's success.
+    pub(super) fn holds_result(&self) -> bool {
+        self.is_call && matches!(self.resolution, Some(Ok(_)))
+    }
 }
 
 impl Waits {
@@ -46,12 +63,54 @@ impl Waits {
         self.next_op
     }
 
-    pub(super) fn resolve(&mut self, op: u32, resolution: Resolution) {
-        if let Some(slot) = self.slots.get_mut(&op).filter(|slot| slot.resolution.is_none()) {
-            slot.resolution = Some(resolution);
+    /// Adds the slot of the next operation.
+    pub(super) fn open(&mut self, slot: Slot) {
+        self.slots.insert(self.next_op, slot);
+        self.next_op += 1;
+        self.unresolved += 1;
+    }
+
+    /// Stops waiting for an operation that has no outcome yet.
+    pub(super) fn abandon(&mut self, op: u32) {
+        if let Some(slot) = self.slots.remove(&op) {
             self.unresolved -= 1;
-            slot.waker.take().into_iter().for_each(Waker::wake);
+            self.dropped_calls.extend(slot.is_call.then_some(op));
         }
+    }
+
+    /// Gives an operation its outcome. Returns true if that is the success of a dropped call.
+    pub(super) fn resolve(&mut self, op: u32, resolution: Resolution) -> bool {
+        let Some(slot) = self.slots.get_mut(&op).filter(|slot| slot.resolution.is_none()) else {
+            return self.dropped_calls.remove(&op) && resolution.is_ok();
+        };
+        slot.resolution = Some(resolution);
+        self.unresolved -= 1;
+        slot.waker.take().into_iter().for_each(Waker::wake);
+        false
+    }
+
+    /// Lets one operation succeed: a call if there is one, so that no deadline cuts it short.
+    pub(super) fn resolve_any(&mut self) -> bool {
+        let waiting = self.slots.iter().filter(|(_, slot)| slot.resolution.is_none());
+        let Some((&op, _)) = waiting.min_by_key(|(_, slot)| !slot.is_call) else { return false };
+        self.mark_started(op);
+        self.resolve(op, Ok(Payload::null()));
+        true
+    }
+
+    /// Whom a wait will wake, unless it has ended.
+    pub(super) fn waker_of(&mut self, wait: Wait) -> Option<&mut Option<Waker>> {
+        match wait {
+            Wait::Operation(op) => {
+                let slot = self.slots.get_mut(&op).filter(|slot| slot.resolution.is_none())?;
+                Some(&mut slot.waker)
+            }
+            Wait::Listener(number) => self.listeners.get_mut(&number),
+        }
+    }
+
+    pub(super) fn wake_listener(&mut self, number: u64) {
+        self.listeners.get_mut(&number).and_then(Option::take).into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn mark_started(&mut self, op: u32) {
@@ -77,6 +136,10 @@ impl Waits {
 
     pub(super) fn is_cancellation_requested(&self) -> bool {
         self.cancellation.is_some()
+    }
+
+    pub(super) fn is_cancellation_noticed(&self) -> bool {
+        self.cancellation.as_ref().is_some_and(|cancellation| cancellation.noticed)
     }
 
     pub(super) fn is_cancellation_unnoticed(&self) -> bool {

@@ -228,3 +228,26 @@ fn an_attempt_reaches_its_engine_through_a_client() -> Outcome {
     assert_eq!(engine.run(FLOW, "run", 7).wait()?, 7);
     Ok(())
 }
+
+#[test]
+fn a_step_of_the_clock_fires_no_attempt_or_heartbeat_timeout() -> Outcome {
+    let policy = Policy::new().timeout(HOUR).heartbeat_timeout(HOUR);
+    let test =
+        one_step(policy).mock(STEP, |attempt, n| attempt.sleep(MINUTE).map(|()| n)).test()?;
+    let run = test.start(FLOW, "run", 7).wait()?;
+    test.advance(SECOND)?;
+    test.set_clock(test.now() + 2 * HOUR)?;
+    assert_eq!((run.result().wait()?, attempt_ends(&test, "run")), (7, vec!["succeeded".into()]));
+    Ok(())
+}
+
+#[test]
+fn a_step_back_does_not_put_an_attempts_timeout_off() -> Outcome {
+    let policy = Policy::new().timeout(MINUTE).retry(Retry::never());
+    let test = one_step(policy).mock(STEP, |attempt, n| attempt.sleep(HOUR).map(|()| n)).test()?;
+    let run = test.start(FLOW, "run", 7).wait()?;
+    test.advance(SECOND)?;
+    test.set_clock(test.now() - 2 * HOUR)?;
+    assert_eq!(failure_of(run.result().wait()).kind(), FailureKind::TimedOut(Timeout::Attempt));
+    Ok(())
+}

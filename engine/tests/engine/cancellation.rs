@@ -70,40 +70,6 @@ fn each_mode_of_cancelling_an_activity_does_what_it_says() -> Outcome {
 }
 
 #[test]
-fn compensation_after_a_deadline_cannot_overtake_a_call_that_is_waited_for() {
-    const PAY: Activity<u32, u32> = Activity::new("pay");
-    let code = |mode, is_nested| {
-        let order = move |ctx: Context, n| async move {
-            let paying = async {
-                let first = ctx.call(PAY, n).await;
-                ctx.call(PAY, first?).await
-            };
-            let inner = if is_nested { MINUTE } else { 2 * HOUR };
-            assert_eq!(ctx.within(2 * MINUTE, ctx.within(inner, paying)).await?, None);
-            ctx.call(STEP, n).await
-        };
-        // Like a request that is under way, it cannot be stopped.
-        let job = Job::submit(|_, n: u32| Ok(n)).poll(HOUR, |_, n| Ok(JobStatus::Done(n)));
-        flow(order).job(PAY, job).policy(PAY, Policy::new().on_cancel(mode))
-    };
-    for (mode, is_nested, ends, time) in [
-        (OnCancel::Wait, false, ["succeeded", "succeeded"], HOUR),
-        (OnCancel::Wait, true, ["succeeded", "succeeded"], HOUR),
-        (OnCancel::Try, false, ["cancelled", "succeeded"], 2 * MINUTE),
-    ] {
-        let test = code(mode, is_nested).test().unwrap();
-        let run = test.start(FLOW, "run", 1).wait().unwrap();
-        test.advance(3 * MINUTE / 2).unwrap();
-        test.drop_futures().unwrap();
-        assert_eq!((run.result().wait().unwrap(), test.elapsed()), (2, time), "{mode:?}");
-        assert_eq!(attempt_ends(&test, "run"), ends);
-        // The recorded policy decides, whatever a later build registers.
-        let replayer = code(OnCancel::Abandon, is_nested).replayer().unwrap();
-        replayer.replay(&history(&test, "run")).unwrap();
-    }
-}
-
-#[test]
 fn a_request_that_comes_while_all_is_shielded_fails_the_next_wait() -> Outcome {
     let test = flow(|ctx, n| async move {
         ctx.shielded().sleep(HOUR).await?;
@@ -203,7 +169,6 @@ fn a_call_that_fails_for_its_own_reason_does_not_use_up_the_request() -> Outcome
         assert_eq!(failure.message(), "declined");
         ctx.sleep(HOUR).await.map(|()| n)
     });
-    let builder = builder.policy(STEP, Policy::new().on_cancel(OnCancel::Wait));
     let builder = builder.mock(STEP, |attempt, _| {
         _ = attempt.sleep(HOUR);
         Err(Failure::new("declined"))

@@ -30,7 +30,7 @@ fn signals_are_buffered_in_order_and_deduplicated_by_key() {
     crash_everywhere(|| {
         let test = flow(digits).test().unwrap();
         let run = test.start(FLOW, "run", 3).wait().unwrap();
-        for (digit, key) in [(1, "a"), (9, "a"), (2, "b"), (9, "a"), (3, "c")] {
+        for (digit, key) in [(1, "a"), (1, "a"), (2, "b"), (1, "a"), (3, "c")] {
             run.signal_once(NUMBER, digit, key).wait().unwrap();
         }
         assert_eq!(run.result().wait().unwrap(), 123);

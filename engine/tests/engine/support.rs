@@ -32,8 +32,27 @@ pub(crate) fn one_step(policy: Policy) -> Builder {
     flow(|ctx, number| ctx.call(STEP, number)).policy(STEP, policy)
 }
 
+/// Takes ten minutes whatever it is told, as a request to a bank would, and gives the amount.
+pub(crate) const CHARGE: Activity<u32, u32> = Activity::new("charge");
+pub(crate) const REFUND: Activity<u32, u32> = Activity::new("refund");
+
+/// Adds [`CHARGE`] and [`REFUND`], which write what they do in `books`.
+pub(crate) fn with_bank(builder: Builder, books: &Ledger<&'static str>) -> Builder {
+    let (charges, refunds) = (books.clone(), books.clone());
+    builder
+        .activity(CHARGE, move |attempt, amount| {
+            attempt.sleep_shielded(10 * MINUTE);
+            charges.add("charge");
+            Ok(amount)
+        })
+        .activity(REFUND, move |_, amount| {
+            refunds.add("refund");
+            Ok(amount)
+        })
+}
+
 /// A list that activities write and tests read.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Ledger<T>(Arc<Mutex<Vec<T>>>);
 
 impl<T: Clone> Ledger<T> {
@@ -50,6 +69,12 @@ impl<T: Clone> Ledger<T> {
     pub(crate) fn entries(&self) -> Vec<T> {
         self.0.lock().clone()
     }
+}
+
+/// The kind and value of each outcome of the run that reached no code.
+pub(crate) fn dropped(client: &Client, id: &str) -> Vec<(DroppedKind, u32)> {
+    let outcomes = history(client, id).dropped_outcomes().into_iter();
+    outcomes.map(|outcome| (outcome.kind, outcome.value.decode().unwrap())).collect()
 }
 
 pub(crate) fn failure_of(result: Result<impl Debug, Error>) -> Failure {

@@ -29,7 +29,10 @@ async fn they_run_on_the_hosts_runtime_under_the_same_policies() -> Outcome {
             }
         }
     });
+    let mut limits = Limits::default();
+    limits.grace = Duration::from_millis(1);
     let engine = builder
+        .limits(limits)
         .policy(FETCH, Policy::new().timeout(SECOND / 2))
         .open_store(Arc::new(MemoryStore::new()))?;
     assert_eq!(engine.run(FLOW, "run", 21).await?, 42);
@@ -38,6 +41,38 @@ async fn they_run_on_the_hosts_runtime_under_the_same_policies() -> Outcome {
         attempt_ends(&engine, "run").join("; "),
         &["timed out; failed: activity `fetch` panicked: a bug"],
     );
+    Ok(())
+}
+
+/// Says when it has begun, and succeeds some time after it is told to stop.
+fn unstoppable(began: tokio::sync::mpsc::UnboundedSender<()>) -> Result<Engine, Error> {
+    let builder = fetching().async_activity(FETCH, move |attempt, n| {
+        _ = began.send(());
+        async move {
+            attempt.stopped().await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            Ok(n)
+        }
+    });
+    builder.open_store(Arc::new(MemoryStore::new()))
+}
+
+#[tokio::test]
+async fn one_that_is_cancelled_is_waited_for_and_one_that_is_given_up_on_is_heard() -> Outcome {
+    let (began, mut beginnings) = tokio::sync::mpsc::unbounded_channel();
+    let engine = unstoppable(began)?;
+    let cancelled = engine.start(FLOW, "cancelled", 7).await?;
+    beginnings.recv().await;
+    cancelled.cancel().await?;
+    assert_eq!(cancelled.result().await?, 7);
+
+    let terminated = engine.start(FLOW, "terminated", 8).await?;
+    beginnings.recv().await;
+    terminated.terminate("enough").await?;
+    while terminated.info().await?.dropped_results == 0 {
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(terminated.history().await?.dropped_outcomes()[0].value.decode::<u32>()?, 8);
     Ok(())
 }
 

@@ -29,7 +29,7 @@ mod tests {
     #[test]
     fn an_id_is_kept_or_made_into_one_name_that_no_other_id_has() {
         assert_eq!(of_run("nightly-7@load"), "nightly-7@load");
-        assert_eq!(of_run("n@2021-03-01T00:00:00Z/1"), "n-2021-03-01T00-00-00Z-1-HASH");
+        assert_eq!(of_run("n@2021-03-01T00:00:00Z/1"), "n-2021-03-01T00-00-00Z-1-0e19a1ecb09e783e");
         let odd = ["a:b", "a/b", "a b", "a*b", "a,b", "..", "_a", "é", &"a".repeat(300)];
         let made = std::collections::BTreeSet::from(odd.map(of_run));
         assert_eq!(made.len(), odd.len());

@@ -42,6 +42,7 @@ fn a_hundred_kills_break_no_promise() {
     let counts = assert_passes("--fault kill", 100);
     let moments = counts.as_object().unwrap().keys().filter(|name| name.starts_with("kills "));
     assert_eq!(moments.count(), 11, "every chosen moment, and random ones: {counts}");
+    assert!(counts["runs with charges shown as dropped"].as_u64() > Some(0), "{counts}");
 }
 
 #[test]
@@ -90,6 +91,11 @@ fn a_repeated_activity_is_caught() {
 #[test]
 fn an_accepted_stale_result_is_caught() {
     assert_caught("--fault kill --plant stale-result", "one_outcome");
+}
+
+#[test]
+fn a_charge_that_reaches_nobody_is_caught() {
+    assert_caught("--fault kill --plant lost-receipt", "bank");
 }
 
 #[test]

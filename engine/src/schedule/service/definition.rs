@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::json::check_finite;
+use crate::model::json::Json;
 use crate::schedule::{ScheduledRun, Timetable};
 use crate::{Data, Error, Workflow};
 
@@ -77,7 +77,8 @@ impl Target {
 }
 
 fn encode(input: &impl Serialize) -> Result<Value, String> {
-    check_finite(input)
+    Json::of(input)
+        .and_then(|json| json.check_fits_a_value())
         .and_then(|()| serde_json::to_value(input))
         .map_err(|cause| format!("the schedule's input does not encode: {cause}"))
 }

@@ -163,7 +163,7 @@ impl ScheduleHandle {
             let id = run_id(&this.name, date);
             if let Some(status) = this.status_of(date).await? {
                 let difference = format!("for that logical date, which is {status}");
-                return Err(Error::Conflict { id, difference });
+                return Err(Error::conflict(id, difference));
             }
             let mut run = ScheduledRun::new(
                 &this.name,

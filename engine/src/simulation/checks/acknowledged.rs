@@ -5,7 +5,7 @@ use crate::activity::Role;
 use crate::simulation::ledger::{Entry, Exchange, Ledger, RunRecord, Tick, holds};
 use crate::simulation::requests::{Answer, Request};
 use crate::simulation::workload::Journal;
-use crate::{Ending, Error, EventKind};
+use crate::{Ending, Error, EventKind, Settled};
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     for exchange in &ledger.exchanges {
@@ -25,9 +25,8 @@ pub(super) fn check(ledger: &Ledger) -> Checked {
             (EventKind::AttemptStarted { op, attempt }, Role::Attempt) => {
                 (*op, *attempt) == (work.call.op, work.attempt)
             }
-            (EventKind::JobSubmitted { op, .. }, Role::PollJob | Role::CancelJob) => {
-                *op == work.call.op
-            }
+            (EventKind::JobSubmitted { op, .. }, Role::PollJob)
+            | (EventKind::JobStopping { op, .. }, Role::CancelJob) => *op == work.call.op,
             _ => false,
         });
         ensure!(is_backed, "nothing durable backs {work:?}");
@@ -69,7 +68,10 @@ impl Evidence<'_> {
             (Request::Pause, _) => self.has(|it| matches!(it, Paused { .. })),
             (Request::RetryNow { op }, _) => self.has_new(|it| *it == RetryDue { op: *op }),
             (Request::Supply { value, .. }, _) => self.has_result(*value),
-            (Request::Callback { result: Ok(value), .. }, Answer::Settled(crate::Settled::Now)) => self.has_result(*value),
+            (Request::Callback { result: Ok(value), .. }, Answer::Settled(Settled::Now)) => self.has_result(*value),
+            (Request::Callback { result: Ok(value), .. }, Answer::Settled(Settled::TooLate | Settled::Superseded)) => {
+                self.has(|it| matches!(it, LateResult { output, .. } if holds(output, value)))
+            }
             (Request::Callback { token, .. }, _) => {
                 self.has(|it| matches!(it, AttemptEnded { op, .. } if *op == token.call.op))
             }
@@ -77,7 +79,7 @@ impl Evidence<'_> {
                 self.ledger.runs_of(to).any(|run| self.entries(run).next().is_some())
             }
             (Request::Purge, _) => self.runs().any(|run| run.was_purged_before(self.tick)),
-            (Request::Resume, _) => self.has(|_| true),
+            (Request::Resume | Request::SkipSignal { .. }, _) => self.has(|_| true),
             _ => false,
         }
     }

@@ -10,6 +10,7 @@ macro_rules! ensure {
 }
 
 mod acknowledged;
+mod bank;
 mod children;
 mod finished;
 mod kept;
@@ -20,6 +21,7 @@ mod queues;
 mod replay;
 mod retries;
 mod stalls;
+mod stops;
 mod storage_failure;
 mod timers;
 
@@ -56,6 +58,8 @@ pub(super) fn all(world: &World) -> Vec<Violation> {
         ("stalls", stalls::check(ledger)),
         ("replay", replay::check(ledger, store, &world.process.port.registry)),
         ("storage failure", storage_failure::check(ledger)),
+        ("bank", bank::check(ledger, &world.process.port.registry)),
+        ("stops", stops::check(ledger, &calls)),
         ("queues", queues::check(&calls)),
         ("timers", timers::check(ledger, &calls)),
         ("messages", messages::check(ledger)),
@@ -92,4 +96,14 @@ fn calls(ledger: &Ledger) -> Vec<Call<'_>> {
         }
     }
     calls
+}
+
+/// Whether these events of a call leave it with a job out.
+fn is_elsewhere(entries: &[&Entry]) -> bool {
+    let latest = entries.iter().rev().find_map(|entry| match entry.kind() {
+        EventKind::JobSubmitted { .. } => Some(true),
+        EventKind::AttemptEnded { .. } => Some(false),
+        _ => None,
+    });
+    latest.unwrap_or(false)
 }

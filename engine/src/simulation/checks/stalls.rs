@@ -25,6 +25,7 @@ fn check_run(ledger: &Ledger, run: &RunRecord) -> Checked {
             EventKind::Stalled { stall, .. } => {
                 let is_true = match stall.kind {
                     StallKind::Interrupted => follows_interruption(run, entry),
+                    StallKind::Undecodable if run.garbled().next().is_some() => true,
                     kind => has_cause(ledger, entry.gathering.process, kind),
                 };
                 ensure!(is_true, "run {key} stalled falsely at event {}: {stall}", entry.position);

@@ -1,6 +1,7 @@
 //! No timer, delay or timeout is early by the simulated clock, and a run's time never goes back.
 
-use super::{Call, Checked};
+use super::{Call, Checked, is_elsewhere};
+use crate::model::uptime::Uptime;
 use crate::simulation::ledger::{Entry, Ledger, RunRecord};
 use crate::simulation::requests::Request;
 use crate::{AttemptEnd, Ending, EventKind, FailureKind, Timeout, Timestamp};
@@ -18,6 +19,9 @@ pub(super) fn check(ledger: &Ledger, calls: &[Call<'_>]) -> Checked {
                 entry,
                 due_for_call(ledger, call, &call.entries[..place], entry),
             )?;
+            let is_in_time = due_by_uptime(ledger, call, &call.entries[..place], entry)
+                .is_none_or(|due| due.is_some_and(|due| due <= entry.gathering.uptime_when_sealed));
+            ensure!(is_in_time, "{call} has {entry:?} before that much time had passed");
         }
     }
     Ok(())
@@ -75,26 +79,42 @@ fn due_for_call(
             }
             _ => None,
         },
-        EventKind::AttemptEnded { end: AttemptEnd::Failed(failure), .. } => {
-            let attempts =
-                before.iter().filter(|it| matches!(it.kind(), EventKind::AttemptStarted { .. }));
-            let work = ledger.attempt(call.id, attempts.count() as u32);
-            let signs = work.map_or(&[][..], |work| &work.signs_of_life);
-            match failure.kind() {
-                FailureKind::TimedOut(Timeout::Attempt) => {
-                    after(signs.first().map(|it| it.1), policy.timeout)
-                }
-                FailureKind::TimedOut(Timeout::Heartbeat) => {
-                    // Any sign that was the latest while the commit was gathered may be the one.
-                    let earlier = signs.partition_point(|(tick, _)| *tick < entry.gathering.from);
-                    let latest = signs[earlier.saturating_sub(1)..].iter().map(|it| it.1);
-                    after(latest.min(), policy.heartbeat_timeout)
-                }
-                _ => None,
-            }
+        // A job outlives the process, so its timeout goes by the time of day.
+        EventKind::AttemptEnded { end: AttemptEnd::Failed(failure), began, .. }
+            if failure.kind() == FailureKind::TimedOut(Timeout::Attempt)
+                && is_elsewhere(before) =>
+        {
+            after(*began, policy.timeout)
         }
         _ => None,
     }
+}
+
+/// For the timeouts that no step of the clock may bring on. `Some(None)` is never due.
+fn due_by_uptime(
+    ledger: &Ledger,
+    call: &Call<'_>,
+    before: &[&Entry],
+    entry: &Entry,
+) -> Option<Option<Uptime>> {
+    let EventKind::AttemptEnded { end: AttemptEnd::Failed(failure), .. } = entry.kind() else {
+        return None;
+    };
+    let attempts = before.iter().filter(|it| matches!(it.kind(), EventKind::AttemptStarted { .. }));
+    let work = ledger.attempt(call.id, attempts.count() as u32);
+    let signs = work.map_or(&[][..], |work| &work.signs_of_life);
+    let (sign, limit) = match failure.kind() {
+        FailureKind::TimedOut(Timeout::Attempt) if !is_elsewhere(before) => {
+            (signs.first(), call.policy.timeout)
+        }
+        FailureKind::TimedOut(Timeout::Heartbeat) => {
+            // Any sign that was the latest while the commit was gathered may be the one.
+            let earlier = signs.partition_point(|(tick, _)| *tick < entry.gathering.from);
+            (signs.get(earlier.saturating_sub(1)), call.policy.heartbeat_timeout)
+        }
+        _ => return None,
+    };
+    Some(sign.zip(limit).map(|((_, uptime), limit)| *uptime + limit))
 }
 
 fn was_hurried(ledger: &Ledger, call: &Call<'_>, entry: &Entry) -> bool {

@@ -49,6 +49,8 @@ pub enum Plant {
     RepeatedActivity,
     /// A timed-out attempt's value is taken as the result.
     StaleResult,
+    /// A deadline discards the receipt of a charge that outlasts it.
+    LostReceipt,
     /// New runs are accepted until the disk is full.
     NoReserve,
     /// Each node of a group keeps a schedule for itself.

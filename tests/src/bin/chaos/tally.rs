@@ -62,6 +62,10 @@ impl Tally {
             }
             Entry::Acknowledged { .. } => self.count("answers to clients"),
             Entry::BackedUp(_) => self.count("backups taken under load and restored"),
+            Entry::Charged { .. } => self.count("charges at the bank"),
+            Entry::Shown { receipts, .. } if !receipts.is_empty() => {
+                self.count("runs with charges shown as dropped");
+            }
             Entry::Committed => self.count("commits"),
             Entry::Executed(execution) if execution.attempt > 1 => self.count("activities rerun"),
             Entry::Dying(moment) => self.count(format!("kills {}", moment.name())),

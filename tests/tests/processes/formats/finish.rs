@@ -67,7 +67,7 @@ pub(super) fn every_run(client: &Client) -> Result<()> {
 
 fn steer(client: &Client) -> Result<()> {
     // Request keys are remembered, so these two repeats change nothing.
-    client.by_id("signal").signal_once(WORD, "again".into(), "first word").wait()?;
+    client.by_id("signal").signal_once(WORD, "one".into(), "first word").wait()?;
     assert_eq!(client.by_id("update").update_once(ADD, 4, "first sum").wait()?, 4);
     assert_eq!(client.by_id("update").update(ADD, 6).wait()?, 10);
 

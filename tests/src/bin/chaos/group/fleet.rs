@@ -58,7 +58,7 @@ impl<'a> Fleet<'a> {
             journal: Reader::create(&journal)?,
             posting: Posting { url, journal, setup, node: 0, first_date },
             nodes: Vec::new(),
-            ledger: Ledger::default(),
+            ledger: Ledger::of_group(),
             audit: Audit::new(first_date),
             rng,
             tally,

@@ -3,15 +3,16 @@
 //! After a crash, a client repeats what was not acknowledged, as a real one must.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use musher::{Client, Error, EventKind, Filter, RunHandle, Status};
 use musher_storage::Error as StoreError;
 
+use super::witness::is_in_group;
 use super::{reach, tell};
-use crate::ledger::{Entry, History, Request};
-use crate::plan::{Errand, Moment};
-use crate::workload::{DELAY, DOOMED, EPHEMERAL, Kind, ORDER, Order};
+use crate::ledger::{Entry, History, Request, receipt_in};
+use crate::plan::{Errand, Moment, PATIENCE};
+use crate::workload::{DELAY, DOOMED, EPHEMERAL, Kind, ORDER, Order, close_account};
 
 pub const PAUSE: Duration = Duration::from_millis(2);
 const LABEL: &str = "order";
@@ -97,7 +98,10 @@ impl Session<'_> {
             if order.kind == Kind::Delayed {
                 self.find_by_label()?;
             }
-            let histories = histories(self.engine, order)?;
+            let histories = match order.kind.is_payment() {
+                true => vec![self.reconcile()?],
+                false => histories(self.engine, order)?,
+            };
             tell(&Entry::Ended { order: order.id.clone(), histories });
         }
         if order.purge {
@@ -112,6 +116,28 @@ impl Session<'_> {
             Err(Error::Unsuccessful { status, .. }) => Ok(status.to_string()),
             result => Ok(result?.join("; ")),
         }
+    }
+
+    /// Gives late results the time to be recorded, and reports what an operator is then shown.
+    fn reconcile(&self) -> Result<History, Error> {
+        let (id, began) = (&self.order.id, Instant::now());
+        let mut awaited = close_account(id);
+        let history = loop {
+            let history = self.run.history().wait()?;
+            for receipt in history.events().iter().filter_map(|event| receipt_in(&event.kind)) {
+                awaited.remove(&receipt);
+            }
+            if awaited.is_empty() || is_in_group() || began.elapsed() > PATIENCE {
+                break history;
+            }
+            self.engine.health()?;
+            thread::sleep(PAUSE);
+        };
+        let listed = self.engine.list(Filter::all().dropped_outcomes().id_prefix(id), 1).wait()?;
+        let shown = history.dropped_outcomes().into_iter().filter(|_| !listed.runs.is_empty());
+        let receipts = shown.map(|outcome| outcome.value.decode()).collect::<Result<_, _>>()?;
+        tell(&Entry::Shown { order: id.clone(), receipts });
+        Ok(history.events().to_vec())
     }
 
     fn find_by_label(&self) -> Result<(), Error> {

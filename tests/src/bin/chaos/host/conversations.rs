@@ -24,7 +24,9 @@ impl Session<'_> {
                 self.await_event(1, |event| matches!(event, EventKind::ActivityCalled { .. }))?;
                 self.cancel()
             }
-            Kind::Terminated => self.terminate(),
+            Kind::Refunded => self.await_attempt().and_then(|()| self.cancel()),
+            Kind::Stranded => self.await_attempt().and_then(|()| self.terminate()),
+            Kind::Terminated => self.terminate_parent(),
             Kind::Callback => self.call_back(),
             Kind::Reused => self.request(Request::Restart, || self.restart()),
             Kind::Repaired => self.repair(),
@@ -68,11 +70,15 @@ impl Session<'_> {
         self.request(Request::Cancel, || self.run.cancel().wait().map(no_answer))
     }
 
-    /// The last child is abandoned, and must still be there to take its signal.
     fn terminate(&self) -> Result<(), Error> {
+        self.request(Request::Terminate, || self.run.terminate("as told").wait().map(no_answer))
+    }
+
+    /// The last child is abandoned, and must still be there to take its signal.
+    fn terminate_parent(&self) -> Result<(), Error> {
         let children = self.order.size;
         self.await_event(children, |event| matches!(event, EventKind::ChildStarted { .. }))?;
-        self.request(Request::Terminate, || self.run.terminate("as told").wait().map(no_answer))?;
+        self.terminate()?;
         self.signal(&self.order.child_id(children - 1), children - 1)
     }
 
@@ -117,6 +123,10 @@ impl Session<'_> {
         })?;
         self.signal(&fork, 2)?;
         self.signal(&self.order.id, 1)
+    }
+
+    fn await_attempt(&self) -> Result<(), Error> {
+        self.await_event(1, |event| matches!(event, EventKind::AttemptStarted { .. })).map(drop)
     }
 
     /// Waits until the run has `count` such events, and gives its length up to the last of them.

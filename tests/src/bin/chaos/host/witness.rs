@@ -52,6 +52,10 @@ pub fn tell(entry: &Entry) {
     }
 }
 
+pub fn is_in_group() -> bool {
+    WITNESS.get().is_none()
+}
+
 /// Dies now, if this is the moment.
 pub fn reach(moment: Moment) {
     if is_fatal(moment) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use musher::{AttemptEnd, Ending, EventKind, Status};
 
+use super::books::Books;
 use super::record::Record;
 use super::{Execution, History, Request, Verdict, quote, require, violation};
 use crate::plan::Errand;
@@ -17,6 +18,7 @@ pub struct Account {
     /// How many of those were in earlier lives.
     before_crash: usize,
     record: Option<Record>,
+    pub books: Books,
     /// Whether a lack of room keeps it from finishing in this life.
     pub is_postponed: bool,
 }
@@ -29,6 +31,7 @@ impl Account {
             executions: Vec::new(),
             before_crash: 0,
             record: None,
+            books: Books::default(),
             is_postponed: false,
         }
     }
@@ -36,6 +39,7 @@ impl Account {
     pub fn begin_life(&mut self) {
         self.before_crash = self.executions.len();
         self.is_postponed = false;
+        self.books.begin_life();
     }
 
     /// What its client has yet to do.
@@ -101,6 +105,9 @@ impl Account {
 
     pub fn end(&mut self, histories: &[History]) -> Verdict {
         self.check_acknowledged(histories)?;
+        if self.order.kind.is_payment() {
+            return self.end_payment(histories);
+        }
         let record = Record::read(histories)?;
         self.executions.iter().try_for_each(|execution| check_granted(&record, execution))?;
         for call in record.calls.values() {
@@ -123,6 +130,20 @@ impl Account {
         Ok(())
     }
 
+    fn end_payment(&mut self, histories: &[History]) -> Verdict {
+        let record = Record::of_endings(histories);
+        self.check_endings(&record)?;
+        self.books.check(self.answers.get(&Request::Result).map_or("", |it| it), histories)?;
+        self.record = Some(record);
+        Ok(())
+    }
+
+    fn check_endings(&self, record: &Record) -> Verdict {
+        let (ended, endings) = (&record.endings, self.order.endings());
+        require!(*ended == endings, Results, "its runs ended as {ended:?}, not {endings:?}");
+        Ok(())
+    }
+
     fn check_result(&self, record: &Record) -> Verdict {
         let text = |line| match line {
             Line::Message(number) => Ok(number.to_string()),
@@ -132,9 +153,8 @@ impl Account {
             },
         };
         let lines = self.order.lines().into_iter().map(text).collect::<Verdict<Vec<_>>>()?;
-        let (ended, endings) = (&record.endings, self.order.endings());
-        require!(*ended == endings, Results, "its runs ended as {ended:?}, not {endings:?}");
-        let due = match endings[0] {
+        self.check_endings(record)?;
+        let due = match record.endings[0] {
             Status::Completed => lines.join("; "),
             status => status.to_string(),
         };

@@ -35,6 +35,12 @@ pub enum Entry {
     Postponed { order: String },
     /// An activity had its effect.
     Executed(Execution),
+    /// The bank took an order's money.
+    Charged { order: String, receipt: String },
+    /// The bank gave back whatever it had taken for an order.
+    Refunded { order: String },
+    /// The receipts that an operator is shown as having reached no code.
+    Shown { order: String, receipts: Vec<String> },
     /// What an unfinished order has on record after a restart, before its client goes on.
     Found { order: String, histories: Vec<History> },
     /// The histories of an order that has ended, with its children's.

@@ -1,6 +1,7 @@
 //! The judge. It lives in the parent process, and knows only what the child has told it.
 
 mod account;
+mod books;
 mod entry;
 mod inventory;
 mod record;
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use account::Account;
+pub use books::receipt_in;
 pub use entry::{Entry, Execution, History, Request, quote};
 pub use inventory::{Changes, Inventory};
 pub use verdict::{Check, Verdict, Violation};
@@ -32,6 +34,7 @@ pub struct Ledger {
     /// The commit that was begun and not acknowledged.
     in_doubt: Option<Changes>,
     disk: DiskHealth,
+    is_of_group: bool,
 }
 
 /// How the disk has treated the current life.
@@ -48,6 +51,10 @@ enum DiskHealth {
 }
 
 impl Ledger {
+    pub fn of_group() -> Self {
+        Self { is_of_group: true, ..Self::default() }
+    }
+
     /// What clients left unfinished.
     pub fn errands(&self) -> Vec<Errand> {
         self.accounts.values().filter_map(Account::errand).collect()
@@ -100,6 +107,15 @@ impl Ledger {
                 self.post(&order, |account| account.acknowledge(request, answer))?;
             }
             Entry::Executed(execution) => self.execute(execution)?,
+            // A node that is killed or frozen takes its charges' results with it, at any time.
+            Entry::Charged { .. } if self.is_of_group => {}
+            Entry::Charged { order, receipt } => {
+                self.post(&order, |account| account.books.charge(receipt))?;
+            }
+            Entry::Refunded { order } => self.post(&order, |account| Ok(account.books.refund()))?,
+            Entry::Shown { order, receipts } => {
+                self.accounts.entry(order).and_modify(|account| account.books.shown = receipts);
+            }
             Entry::Found { order, histories } => {
                 self.post(&order, |account| account.check_acknowledged(&histories))?;
             }

@@ -26,11 +26,15 @@ pub struct Call {
 }
 
 impl Record {
+    pub fn of_endings(histories: &[History]) -> Self {
+        let endings = histories.iter().flatten().filter_map(ending_of).collect();
+        Self { endings, ..Self::default() }
+    }
+
     pub fn read(histories: &[History]) -> Verdict<Self> {
-        let mut record = Self::default();
+        let mut record = Self::of_endings(histories);
         for history in histories {
             check_pauses(history)?;
-            record.endings.extend(history.iter().filter_map(ending_of));
             // What a fork copied is judged in its source.
             let copied = history.iter().position(|it| matches!(it.kind, EventKind::Forked { .. }));
             let history = &history[copied.unwrap_or(0)..];

@@ -20,6 +20,8 @@ pub enum Check {
     Attempts,
     /// An operation has one outcome, which comes from the attempt that history credits.
     OneOutcome,
+    /// Each of the bank's charges reaches the code or is shown, and comes before its refund.
+    Bank,
     /// A timer fires once, and not early.
     Timers,
     /// Results and answers are the right ones.

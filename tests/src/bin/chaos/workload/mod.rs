@@ -1,6 +1,7 @@
 //! The service under test: its orders, workflows and activities.
 
 mod activities;
+mod bank;
 mod order;
 mod workflows;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 use musher::{Builder, Codec, Engine, Limits};
 
 pub use activities::{CALLBACKS, Conduct, Task};
+pub use bank::close_account;
 pub use order::{Kind, Line, Order};
 pub use workflows::{ADD, DOOMED, EPHEMERAL, NOTE, ORDER, TOTAL};
 
@@ -28,8 +30,8 @@ pub fn service(setup: Setup, build: usize) -> Builder {
     limits.resident_runs = RESIDENT_RUNS;
     let builder = Engine::builder().build_name(build.to_string()).limits(limits).threads(8);
     let builder = if setup.has_codec { builder.codec(Reversal) } else { builder };
-    let builder = activities::register(builder, setup.plant);
-    workflows::register(builder, build).retention(EPHEMERAL, RETENTION)
+    let builder = bank::register(activities::register(builder, setup.plant));
+    workflows::register(builder, build, setup.plant).retention(EPHEMERAL, RETENTION)
 }
 
 /// A codec whose output is not JSON, so that a value which misses its decoding is noticed.

@@ -44,6 +44,21 @@ pub enum Kind {
     Bulk,
     /// Ends at once, and is deleted by retention.
     Ephemeral,
+    /// Its charge outlasts a deadline.
+    Overdue,
+    /// Each attempt of its charge outlasts its timeout.
+    ChargedLate,
+    /// Is cancelled during its charge, and then refunds.
+    Refunded,
+    /// Is terminated during its charge.
+    Stranded,
+}
+
+impl Kind {
+    /// Whether it is judged by the bank's books.
+    pub fn is_payment(self) -> bool {
+        matches!(self, Self::Overdue | Self::ChargedLate | Self::Refunded | Self::Stranded)
+    }
 }
 
 /// One workflow, and all that its client does with it.
@@ -103,6 +118,7 @@ impl Order {
             Kind::Relay => [vec![Completed], vec![Continued; self.size as usize - 1]].concat(),
             Kind::Reused => vec![Completed, Failed],
             Kind::Saga => vec![Cancelled],
+            Kind::Stranded => vec![Terminated],
             Kind::Recalled => vec![Cancelled, Cancelled],
             Kind::Terminated => vec![Terminated, Terminated, Cancelled, Completed],
             _ => self.ids().map(|_| Completed).collect(),

@@ -7,7 +7,8 @@ use futures::future::{join, join_all, try_join_all};
 use musher::{Builder, Context, Failure, OnParentClose, Query, Signal, Update, Workflow};
 
 use super::activities::{CALLED_BACK, POLLED, WORK};
-use super::{AGES, Conduct, Kind, Order, Task};
+use super::{AGES, Conduct, Kind, Order, Task, bank};
+use crate::setup::Plant;
 
 type Lines = Vec<String>;
 
@@ -29,11 +30,11 @@ const BULK_BYTES: usize = 24 << 10;
 /// The name of the patch that each build so far has added.
 type Patches = &'static [&'static str];
 
-pub fn register(builder: Builder, build: usize) -> Builder {
+pub fn register(builder: Builder, build: usize, plant: Option<Plant>) -> Builder {
     let names = (0..build).map(|number| &*format!("patch {number}").leak());
     let patches: Patches = names.collect::<Vec<_>>().leak();
     builder
-        .workflow(ORDER, move |ctx, order| fulfil(ctx, order, patches))
+        .workflow(ORDER, move |ctx, order| fulfil(ctx, order, patches, plant))
         .workflow(EPHEMERAL, |_, _| async { Ok(Lines::new()) })
         .workflow(DOOMED, doomed)
         .workflow(DEPENDANT, dependant)
@@ -42,8 +43,14 @@ pub fn register(builder: Builder, build: usize) -> Builder {
         .declare_signal(NOTE)
 }
 
-async fn fulfil(ctx: Context, order: Order, patches: Patches) -> Result<Lines, Failure> {
+async fn fulfil(
+    ctx: Context,
+    order: Order,
+    patches: Patches,
+    plant: Option<Plant>,
+) -> Result<Lines, Failure> {
     match order.kind {
+        kind if kind.is_payment() => bank::pay(&ctx, &order, plant).await,
         Kind::FanOut | Kind::Queued => {
             Ok(join_all((0..order.size).map(|step| perform(&ctx, task(&order, step)))).await)
         }
