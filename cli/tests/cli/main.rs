@@ -1,6 +1,7 @@
 //! The `musher` binary, as a user runs it.
 
 mod access;
+mod connection_strings;
 mod dags;
 mod help;
 mod oozie;

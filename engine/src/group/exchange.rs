@@ -1,16 +1,18 @@
 //! A group as its clients and cores see it: somewhere to send any call.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use futures_channel::{mpsc, oneshot};
 use futures_util::StreamExt;
 use musher_storage::Partition;
-use musher_storage::postgres::MemberId;
+use musher_storage::postgres::Member;
 use parking_lot::Mutex;
 
 use super::bell::Bell;
 use super::callers::{Follower, Neighbour};
+use super::health::Health;
 use super::routes::{NOTICE, SUBSCRIBE};
 use super::switchboard::{Service, Switchboard};
 use super::wire::{Message, Request};
@@ -28,29 +30,24 @@ pub(super) struct Exchange {
     registry: Arc<Registry>,
     reads: Reads,
     board: Mutex<Switchboard>,
-    health: Mutex<Health>,
+    /// Why calls are refused.
+    closed: OnceLock<Error>,
+    pub(super) health: Mutex<Health>,
     bell: Arc<Bell>,
     seed: Seed,
     marks: AtomicU64,
     this: Weak<Self>,
 }
 
-#[derive(Default)]
-struct Health {
-    /// Why calls are refused.
-    closed: Option<Error>,
-    /// Why calls are kept waiting.
-    outage: Option<Error>,
-}
-
 impl Exchange {
-    pub(super) fn start(crew: &Crew, me: MemberId, bell: Arc<Bell>) -> Result<Arc<Self>, Error> {
+    pub(super) fn start(crew: &Crew, me: &Member, bell: Arc<Bell>) -> Result<Arc<Self>, Error> {
         let (seed, (services, queued)) = (fresh_seed()?, mpsc::unbounded());
         let exchange = Arc::new_cyclic(|this| Self {
             registry: crew.registry.clone(),
             reads: crew.reads.clone(),
-            board: Mutex::new(Switchboard::new(me, services)),
-            health: Mutex::default(),
+            board: Mutex::new(Switchboard::new(me.id(), services)),
+            closed: OnceLock::new(),
+            health: Mutex::new(Health::new(me.lease(), me.silence().into())),
             bell,
             seed,
             marks: AtomicU64::new(0),
@@ -97,7 +94,7 @@ impl Exchange {
     }
 
     fn check_open(&self) -> Result<(), Error> {
-        self.health.lock().closed.clone().map_or(Ok(()), Err)
+        self.closed.get().cloned().map_or(Ok(()), Err)
     }
 
     /// Wakes the keeper if the work leaves letters to send.
@@ -112,11 +109,7 @@ impl Exchange {
     }
 
     pub(super) fn close(&self, why: Error) {
-        self.health.lock().closed.get_or_insert(why);
-    }
-
-    pub(super) fn note_outage(&self, outage: Option<Error>) {
-        self.health.lock().outage = outage;
+        self.closed.get_or_init(|| why);
     }
 }
 
@@ -199,7 +192,7 @@ impl Link for Exchange {
     }
 
     fn health(&self) -> Result<(), Error> {
-        let health = self.health.lock();
-        health.closed.clone().or(health.outage.clone()).map_or(Ok(()), Err)
+        self.check_open()?;
+        self.health.lock().check(Instant::now())
     }
 }

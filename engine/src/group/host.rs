@@ -68,6 +68,10 @@ impl Host {
         self.inbox.shut_down(until);
     }
 
+    pub(super) fn commit_began(&self) -> Option<Instant> {
+        self.store.commit_began()
+    }
+
     /// Stops waiting for a server that is away.
     pub(super) fn abandon_store(&self) {
         self.store.abandon();

@@ -18,8 +18,6 @@ use crate::runtime::Crew;
 
 /// After an outage, every lease has lapsed. Others get this many beats to renew theirs.
 const GRACE_BEATS: u32 = 4;
-/// An outage of this many beats, which is one lease, is reported as ill health.
-const OUTAGE_BEATS: u32 = 10;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How often to look whether a partition that is ending has ended.
 const ENDING_PAUSE: Duration = Duration::from_millis(10);
@@ -32,7 +30,7 @@ pub(super) struct Keeper {
     hosts: BTreeMap<Partition, Host>,
     next_beat: Instant,
     is_expelled: bool,
-    outage_began: Option<Instant>,
+    is_in_outage: bool,
     /// No other member is expelled before this time.
     grace_ends: Instant,
     /// No partition is claimed before this time, so that one which keeps failing cannot spin.
@@ -56,7 +54,7 @@ impl Keeper {
             hosts: BTreeMap::new(),
             next_beat: now,
             is_expelled: false,
-            outage_began: None,
+            is_in_outage: false,
             grace_ends: now,
             next_claim: now,
             leave: None,
@@ -78,7 +76,7 @@ impl Keeper {
             self.hosts.values().filter(|_| is_late).for_each(Host::abandon_store);
             match self.round(calls) {
                 Ok(true) => return,
-                Ok(false) => self.note_success(),
+                Ok(false) => {}
                 Err(_) if is_late => return,
                 Err(error) => self.note_failure(error),
             }
@@ -111,6 +109,9 @@ impl Keeper {
         } else {
             self.balance(&mut roster)?;
         }
+        if is_beat {
+            self.note_success();
+        }
         self.exchange.with_board(|board| board.follow(&roster));
         Ok(false)
     }
@@ -132,7 +133,7 @@ impl Keeper {
         }
         let beat = self.member.beat();
         // A stall that held up this renewal may have held up everyone's.
-        if self.outage_began.is_some() || began.elapsed() > beat * 2 {
+        if self.is_in_outage || began.elapsed() > beat * 2 {
             self.grace_ends = Instant::now() + beat * GRACE_BEATS;
         }
         if self.grace_ends <= Instant::now() {
@@ -231,21 +232,20 @@ impl Keeper {
     }
 
     fn note_success(&mut self) {
-        if self.outage_began.take().is_some() {
+        if std::mem::take(&mut self.is_in_outage) {
             tracing::info!("the database is back");
-            self.exchange.note_outage(None);
         }
+        // Commits use other connections, and can be stuck while this one is served.
+        let oldest_commit = self.hosts.values().filter_map(Host::commit_began).min();
+        self.exchange.health.lock().note_success(oldest_commit.unwrap_or_else(Instant::now));
     }
 
     /// The next round is a beat, which does all that this one left undone.
     fn note_failure(&mut self, error: StoreError) {
-        if self.outage_began.is_none() {
+        if !std::mem::replace(&mut self.is_in_outage, true) {
             tracing::warn!(%error, "the engine is waiting for its database");
         }
-        let began = *self.outage_began.get_or_insert_with(Instant::now);
-        if began.elapsed() > self.member.beat() * OUTAGE_BEATS {
-            self.exchange.note_outage(Some(error.into()));
-        }
+        self.exchange.health.lock().note_failure(error.into());
         std::thread::sleep(RETRY_PAUSE.min(self.member.beat()));
         self.next_beat = Instant::now();
     }

@@ -7,13 +7,14 @@
 mod bell;
 mod callers;
 mod exchange;
+mod health;
 mod host;
 mod keeper;
 mod routes;
 mod switchboard;
 mod wire;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use musher_storage::Partition;
 use musher_storage::postgres::{Member, PostgresStore};
@@ -21,6 +22,7 @@ use musher_storage::postgres::{Member, PostgresStore};
 use self::bell::Bell;
 use self::exchange::Exchange;
 use self::keeper::Keeper;
+use crate::client::Link;
 use crate::runtime::{Crew, HostRuntime, Reader, spawn};
 use crate::setup::Registry;
 use crate::{Client, Engine, Error, Limits};
@@ -32,6 +34,7 @@ pub(crate) fn join(
 ) -> Result<Engine, Error> {
     share_out(&mut registry.limits)?;
     let (store, registry) = (Arc::new(PostgresStore::open(url)?), Arc::new(registry));
+    store.check_encoding()?;
     store.check_filled()?;
     let bell = Arc::new(Bell::default());
     let ringer = bell.clone();
@@ -39,8 +42,9 @@ pub(crate) fn join(
     member.join(!registry.is_client)?;
 
     let reader = Reader::start(store.clone())?;
-    let crew = Crew::start(registry, runtime, reader.reads())?;
-    let exchange = Exchange::start(&crew, member.id(), bell.clone())?;
+    let mut crew = Crew::start(registry, runtime, reader.reads())?;
+    let exchange = Exchange::start(&crew, &member, bell.clone())?;
+    crew.group = Some(Arc::downgrade(&exchange) as Weak<dyn Link>);
     let (held, alive) = crossbeam_channel::bounded::<()>(0);
     let keeper = Keeper::new(member, exchange.clone(), crew, bell.clone());
     spawn("keeper", move || {

@@ -130,6 +130,45 @@ fn a_process_can_be_a_client_alone() -> Outcome {
     Ok(())
 }
 
+#[test]
+#[ignore = "needs a server"]
+fn an_attempts_client_reaches_the_runs_of_every_partition() -> Outcome {
+    const SURVEY: Workflow<u32, u32> = Workflow::new("survey");
+    const ASK_ALL: Activity<u32, u32> = Activity::new("ask all");
+    let [a, _b] = Schema::new().pair(|| {
+        let builder = flow(collect).workflow(SURVEY, |ctx, n| ctx.call(ASK_ALL, n));
+        builder.activity(ASK_ALL, |attempt, n| {
+            let client = attempt.client();
+            for_all(|id| client.by_id(id).update_once(ADD, n, attempt.run_id()))?;
+            Ok(for_all(|id| client.by_id(id).query(TOTAL, ()))?.into_iter().sum())
+        })
+    });
+    for_all(|id| a.start(FLOW, id, 9))?;
+    assert_eq!(a.run(SURVEY, "survey", 2).wait()?, 2 * 40);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn the_engine_that_holds_a_run_hears_of_its_purge() -> Outcome {
+    let (schema, heard) = (Schema::new(), Arc::new(Mutex::new(Vec::new())));
+    let [a, _b] = schema.pair(|| {
+        let heard = heard.clone();
+        let builder = flow(digits).workflow(CHILD, digits).retention(CHILD, Duration::from_secs(1));
+        builder.on_purge(move |run| heard.lock().push(run.id.clone()))
+    });
+    for_all(|id| a.run(FLOW, id, 0))?;
+    for_all(|id| a.by_id(id).purge())?;
+    assert_eq!(heard.lock().len(), 40);
+    for_all(|id| a.run(CHILD, id + "-aged", 0))?;
+    eventually(|| schema.sql("SELECT count(*) FROM runs") == "0");
+
+    let expected: BTreeSet<_> = ids().flat_map(|id| [id.clone() + "-aged", id]).collect();
+    heard.lock().sort();
+    assert_eq!(*heard.lock(), Vec::from_iter(expected));
+    Ok(())
+}
+
 #[tokio::test]
 #[ignore = "needs a server"]
 async fn an_engine_opens_and_closes_inside_a_runtime() -> Outcome {

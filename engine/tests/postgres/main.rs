@@ -3,10 +3,17 @@
 #![cfg(feature = "postgres")]
 
 mod calls;
+mod cluster;
+mod connecting;
 mod failover;
+mod libpq;
+mod migrating;
 mod moving;
 mod opening;
+mod outages;
 mod queues;
 mod relay;
 mod repeats;
+mod servers;
 mod support;
+mod tls;

@@ -15,6 +15,7 @@ pub(crate) struct Relay {
 #[derive(Default)]
 struct Faults {
     is_cut: AtomicBool,
+    is_silent: AtomicBool,
     /// How many more answers from the server are to be lost, with their connections.
     answers_to_lose: AtomicU32,
 }
@@ -41,6 +42,11 @@ impl Relay {
         self.faults.is_cut.store(is_cut, SeqCst);
     }
 
+    /// Connections stay open, but nothing passes until the silence ends.
+    pub(crate) fn silence(&self, is_silent: bool) {
+        self.faults.is_silent.store(is_silent, SeqCst);
+    }
+
     /// The server carries out the next statements, but the engine never hears so.
     pub(crate) fn lose_answers(&self, count: u32) {
         self.faults.answers_to_lose.store(count, SeqCst);
@@ -58,6 +64,9 @@ impl Faults {
         thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(length @ 1..) = from.read(&mut buffer) {
+                while self.is_silent.load(SeqCst) {
+                    thread::sleep(Duration::from_millis(20));
+                }
                 let bytes = &buffer[..length];
                 let is_lost = self.is_cut.load(SeqCst) || (carries_answers && self.loses(bytes));
                 if is_lost || to.write_all(bytes).is_err() {

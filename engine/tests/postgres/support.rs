@@ -21,6 +21,30 @@ pub(crate) fn server() -> String {
     std::env::var("MUSHER_TEST_POSTGRES").expect("run `eval \"$(.ci/postgres start)\"` first")
 }
 
+/// What a program prints. It must succeed.
+#[track_caller]
+pub(crate) fn output(program: &mut Command) -> String {
+    let output = program.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+pub(crate) fn sql(url: &str, sql: &str) -> String {
+    output(Command::new("psql").args(["-XAtq", url, "-c", sql]))
+}
+
+/// Makes a database on the shared server, and gives its URL.
+pub(crate) fn new_database(options: &str) -> String {
+    let Schema(name) = Schema::new();
+    sql(&server(), &format!("CREATE DATABASE {name} TEMPLATE template0 {options}"));
+    format!("{}/{name}", server().rsplit_once('/').unwrap().0)
+}
+
+/// An engine whose [`FLOW`] takes one [`STEP`].
+pub(crate) fn one_step(address: &str) -> Result<Engine, Error> {
+    flow(|ctx, n| ctx.call(STEP, n)).open(address)
+}
+
 /// A schema that no other test uses.
 pub(crate) struct Schema(pub(crate) String);
 
@@ -36,9 +60,7 @@ impl Schema {
     pub(crate) fn sql(&self, sql: &str) -> String {
         let mut psql = Command::new("psql");
         psql.env("PGOPTIONS", format!("-c search_path={}", self.0));
-        let output = psql.args(["-XAtq", &server(), "-c", sql]).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap().trim().into()
+        output(psql.args(["-XAtq", &server(), "-c", sql]))
     }
 
     /// Waits until the engines hold this many partitions each, oldest first.

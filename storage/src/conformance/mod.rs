@@ -21,6 +21,8 @@ pub mod exporting;
 #[doc(hidden)]
 pub mod histories;
 #[doc(hidden)]
+pub mod labels;
+#[doc(hidden)]
 pub mod leases;
 #[doc(hidden)]
 pub mod listing;
@@ -43,6 +45,8 @@ macro_rules! conformance_tests {
             atomicity: readers_never_see_part_of_a_commit, an_empty_batch_changes_nothing;
             exporting: an_export_holds_one_moment;
             histories: events_come_back_in_order, pages_start_anywhere, large_events_survive;
+            labels: a_gained_label_is_found, a_closed_run_gains_events_and_labels,
+                a_purge_removes_what_a_closed_run_gained;
             leases: a_new_lease_fences_the_old, a_lease_carries_the_last_note,
                 keys_are_never_reused;
             listing: every_filter_pages_in_order, a_run_moves_with_its_status,

@@ -1,7 +1,7 @@
 //! Committing a batch in one round trip.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use super::server::{Connection, Trouble};
 use super::{PostgresStore, rows};
@@ -20,6 +20,7 @@ impl PostgresStore {
         let number =
             commits.clone().map_err(CommitError::NotApplied)? + i64::from(!batch.is_empty());
         let (mut is_in_doubt, mut persists) = (false, self.patience());
+        *self.commit_began.lock() = Some(Instant::now());
         let answer = self.server.persevere(
             |trouble| {
                 is_in_doubt |= trouble.leaves_doubt();
@@ -27,6 +28,7 @@ impl PostgresStore {
             },
             async |connection| self.send(connection, epoch.cast_signed(), number, batch).await,
         );
+        *self.commit_began.lock() = None;
         let database = |problem: &str| Error::Database {
             place: self.server.address.place(),
             problem: problem.into(),

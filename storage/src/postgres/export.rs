@@ -51,7 +51,7 @@ impl Snapshot<'_> {
         exporter: &mut Exporter<'_, '_>,
     ) -> Result<(), Error> {
         let mut receipts = self.receipts(keys)?;
-        let mut stream = pin!(self.wait(self.connection.client.query_raw(EVENTS, keys))?);
+        let mut stream = pin!(self.wait(self.connection.session.client.query_raw(EVENTS, keys))?);
         let mut stretches = iter::from_fn(|| self.wait(stream.try_next()).transpose()).peekable();
         for summary in runs {
             let (run, mut next) = (summary.key, 0);
@@ -82,7 +82,7 @@ impl Snapshot<'_> {
     }
 
     fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Error> {
-        self.wait(self.connection.client.query(sql, params))
+        self.wait(self.connection.session.client.query(sql, params))
     }
 
     fn wait<T>(

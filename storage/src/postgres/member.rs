@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tokio_postgres::Row;
 
-use super::server::{ANSWER_LIMIT, Connection, Listener, Params, Server};
+use super::connect::Listener;
+use super::server::{ANSWER_LIMIT, Connection, Params, Server, Trouble};
 use super::{PostgresStore, rows};
 use crate::{Error, Lease, Partition, RunKey};
 
@@ -85,9 +86,19 @@ impl Member {
         MemberId(self.id.load(Ordering::Relaxed))
     }
 
+    /// The time within which its partitions are taken over if it dies.
+    pub fn lease(&self) -> Duration {
+        self.server.address.lease
+    }
+
     /// How often to renew it, and to [remove](Self::remove_expired) others.
     pub fn beat(&self) -> Duration {
-        self.server.address.lease / 10
+        self.lease() / 10
+    }
+
+    /// What to report when the server has kept this engine waiting for longer than the lease.
+    pub fn silence(&self) -> Error {
+        self.server.error(&Trouble::Silent(self.lease()))
     }
 
     /// Two beats are left for others to notice and take over within the lease.
@@ -175,7 +186,7 @@ impl Member {
     }
 
     fn ask(&mut self, sql: &'static str, params: Params<'_>) -> Result<Vec<Row>, Error> {
-        let limit = self.server.address.lease;
+        let limit = self.lease();
         query((&self.server, &mut self.connection, &self.listener), limit, sql, params)
     }
 }
@@ -194,9 +205,9 @@ fn query(
     params: Params<'_>,
 ) -> Result<Vec<Row>, Error> {
     let mut attempt = || {
-        let open = kept.take().map_or_else(|| server.connect(Some(listener.clone())), Ok);
-        let mut connection = open?;
-        let rows = server.wait(limit, connection.query(sql, params))?;
+        let connection = kept.take().map_or_else(|| server.connect(Some(listener)), Ok)?;
+        let (rows, connection) =
+            server.run(connection, limit, async |it| it.query(sql, params).await)?;
         *kept = Some(connection);
         Ok(rows)
     };

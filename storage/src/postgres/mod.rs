@@ -1,14 +1,13 @@
 //! A store in PostgreSQL, which several engines can share.
 
-mod address;
 mod commit;
+mod connect;
 mod export;
 mod listing;
 mod member;
 mod rows;
 mod schema;
 mod server;
-mod tls;
 mod wording;
 
 use std::sync::Arc;
@@ -18,7 +17,7 @@ use std::time::{Instant, SystemTime};
 use parking_lot::Mutex;
 use tokio_postgres::Row;
 
-use self::address::Address;
+use self::connect::Address;
 use self::listing::Listing;
 #[doc(hidden)]
 pub use self::member::{Letter, Member, MemberId, News, Roster};
@@ -55,6 +54,7 @@ pub struct PostgresStore {
     claim: Option<(Partition, Lease)>,
     /// The number of this epoch's last commit, or why there can be no more.
     commits: Mutex<Result<i64, Error>>,
+    commit_began: Mutex<Option<Instant>>,
     is_abandoned: AtomicBool,
 }
 
@@ -62,8 +62,9 @@ impl PostgresStore {
     /// The longest id, name or key that fits in its indexes, in bytes.
     pub const NAME_BYTES_MAX: usize = 1200;
 
-    /// Connects to `postgres://user:password@host:5432/database`, and creates or migrates the
-    /// schema. Besides libpq's usual parameters, the URL takes these:
+    /// Connects to `postgres://user:password@host:5432/database` or `host=… dbname=…`, and creates
+    /// or migrates the schema. What the address leaves out comes from libpq's variables and files,
+    /// such as `PGSSLMODE` and `~/.pgpass`. Besides libpq's parameters, it takes these:
     ///
     /// | Parameter | Default | Meaning |
     /// |---|---|---|
@@ -107,8 +108,29 @@ impl PostgresStore {
         notes.iter().try_for_each(|row| check_filled(rows::column(row, 0)?))
     }
 
+    /// Fails if the database cannot hold all text. Such a store can be read, but not written.
+    #[doc(hidden)]
+    pub fn check_encoding(&self) -> Result<(), Error> {
+        match self.query(schema::WRONG_ENCODING, &[])?.first() {
+            Some(row) => Err(schema::must_move(&self.server, rows::column(row, 0)?)),
+            None => Ok(()),
+        }
+    }
+
+    /// When the commit that is under way began, if one is.
+    #[doc(hidden)]
+    pub fn commit_began(&self) -> Option<Instant> {
+        *self.commit_began.lock()
+    }
+
     fn view(server: Arc<Server>, claim: Option<(Partition, Lease)>) -> Self {
-        Self { server, claim, commits: Mutex::new(Ok(0)), is_abandoned: AtomicBool::new(false) }
+        Self {
+            server,
+            claim,
+            commits: Mutex::new(Ok(0)),
+            commit_began: Mutex::default(),
+            is_abandoned: AtomicBool::new(false),
+        }
     }
 
     fn scope(&self) -> Vec<i16> {
@@ -140,6 +162,7 @@ impl Store for PostgresStore {
         if let Some((_, lease)) = &self.claim {
             return Ok(lease.clone());
         }
+        self.check_encoding()?;
         let mut commits = self.commits.lock();
         let partitions = self.query(ACQUIRE, &[])?;
         let first = partitions.first().ok_or_else(|| Error::Database {
@@ -196,7 +219,7 @@ impl Store for PostgresStore {
     fn list(&self, filter: &Filter, limit: usize) -> Result<Page, Error> {
         let listing = Listing::new(filter, self.partition(), limit);
         let runs = self.server.persevere(self.patience(), async |connection| {
-            connection.client.query(&listing.sql, &listing.params()).await
+            connection.session.client.query(&listing.sql, &listing.params()).await
         });
         let runs = runs.map_err(|trouble| self.server.error(&trouble))?;
         Page::collect(runs.iter().map(rows::summary), limit)

@@ -4,11 +4,17 @@ use super::server::{ANSWER_LIMIT, Connection, Server, Trouble};
 use crate::Error;
 
 /// Each takes a schema to the format of its number. One that has been released never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("format_1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format_1.sql"), include_str!("format_2.sql")];
+
+/// Gives the database's encoding if it cannot hold all text. `SQL_ASCII` stores any bytes.
+pub(super) const WRONG_ENCODING: &str = "SELECT name
+    FROM current_setting('server_encoding') AS name WHERE name NOT IN ('UTF8', 'SQL_ASCII')";
+const AS_UTF8: &str = "--encoding UTF8 --template template0";
 
 enum Found {
     Ready,
     Foreign,
+    WrongEncoding(String),
     Newer(u32),
 }
 
@@ -24,12 +30,30 @@ pub(super) fn migrate(server: &Server) -> Result<(), Error> {
             place,
             problem: "the schema holds other tables; name a new one with `?schema=`".into(),
         }),
+        Found::WrongEncoding(encoding) => Err(Error::Database {
+            place,
+            problem: format!("{}; use one made with `createdb {AS_UTF8}`", too_narrow(&encoding)),
+        }),
         Found::Newer(found) => Err(Error::NewerFormat {
             path: place.into(),
             found,
             supported: MIGRATIONS.len() as u32,
         }),
     }
+}
+
+/// For a store that an earlier release made in such a database.
+pub(super) fn must_move(server: &Server, encoding: &str) -> Error {
+    let remedy = format!(
+        "stop its engines, `musher backup` it, and `musher restore` it into a database made with \
+         `createdb {AS_UTF8}`"
+    );
+    let problem = format!("{}; {remedy}", too_narrow(encoding));
+    Error::Database { place: server.address.place(), problem }
+}
+
+fn too_narrow(encoding: &str) -> String {
+    format!("the database's encoding is {encoding}, which cannot hold every id, name and label")
 }
 
 pub(super) fn exists(server: &Server) -> Result<bool, Error> {
@@ -39,7 +63,7 @@ pub(super) fn exists(server: &Server) -> Result<bool, Error> {
     let ask = || {
         let connection = server.connect(None)?;
         server.wait(ANSWER_LIMIT, async {
-            connection.client.query_one(sql, &[&server.address.schema]).await?.try_get(0)
+            connection.session.client.query_one(sql, &[&server.address.schema]).await?.try_get(0)
         })
     };
     ask().map_err(|trouble: Trouble| server.error(&trouble))
@@ -49,7 +73,7 @@ async fn bring_up_to_date(
     connection: &mut Connection,
     schema: &str,
 ) -> Result<Found, tokio_postgres::Error> {
-    let transaction = connection.client.transaction().await?;
+    let transaction = connection.session.client.transaction().await?;
     // Replicas often start together.
     transaction.execute("SELECT pg_advisory_xact_lock(hashtext($1))", &[&schema]).await?;
     let survey = "
@@ -58,6 +82,10 @@ async fn bring_up_to_date(
         WHERE nspname = $1";
     let row = transaction.query_one(survey, &[&schema]).await?;
     let (exists, has_tables): (bool, bool) = (row.try_get(0)?, row.try_get(1)?);
+    let wrong_encoding = transaction.query_opt(WRONG_ENCODING, &[]).await?;
+    if !has_tables && let Some(row) = &wrong_encoding {
+        return Ok(Found::WrongEncoding(row.try_get(0)?));
+    }
     if !exists {
         transaction.batch_execute(&format!("CREATE SCHEMA \"{schema}\"")).await?;
     }
@@ -73,9 +101,11 @@ async fn bring_up_to_date(
     let Some(pending) = MIGRATIONS.get(version as usize..) else {
         return Ok(Found::Newer(version));
     };
-    for migration in pending {
-        transaction.batch_execute(migration).await?;
-        transaction.batch_execute("UPDATE musher_format SET version = version + 1").await?;
+    // A store in the wrong encoding is only read, so the release that made it can still have it.
+    if !pending.is_empty() && wrong_encoding.is_none() {
+        transaction.batch_execute(&pending.concat()).await?;
+        let record = format!("UPDATE {format} SET version = {}", MIGRATIONS.len());
+        transaction.batch_execute(&record).await?;
     }
     transaction.commit().await.map(|()| Found::Ready)
 }

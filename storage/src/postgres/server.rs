@@ -4,52 +4,58 @@
 
 use std::collections::HashMap;
 use std::error::Error as _;
-use std::future::poll_fn;
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Semaphore;
-use tokio::task::AbortHandle;
+use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{AsyncMessage, Client, Row};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::Address;
+use super::connect::{Address, Connector, Listener, Refusal, Session};
 use super::wording::{explain, remedy};
 use crate::Error;
 
 pub(super) const ANSWER_LIMIT: Duration = Duration::from_secs(30);
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const PAUSE_MAX: Duration = Duration::from_millis(500);
 
 /// Plans made while a table was small must not scan it once it is large. Compiling a plan costs
-/// more than running it. Commits must wait for the disk, whatever the server's default.
+/// more than running it. Commits must wait for the disk and for any synchronous standby. That is set
+/// even if it is the server's default, which a reload could change under the session.
 const SETTINGS: &str = "
     SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'";
+    SELECT set_config('synchronous_commit',
+        CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END,
+        false)";
+
+/// Ends the backends that we gave up on, since one that is waiting does not notice that its client
+/// has gone. It returns those that wait for a standby: to end one would reveal its commit early.
+/// The ending is not among the conditions, which the planner may test in any order.
+const END_ABANDONED: &str = "SELECT
+        CASE WHEN wait_event = 'SyncRep' THEN pid WHEN pg_terminate_backend(pid) THEN NULL END
+    FROM pg_stat_activity
+    WHERE pid = ANY ($1) AND pid <> pg_backend_pid() AND application_name = $2
+        AND usename = current_user";
 
 pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
-pub(super) type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub(super) struct Server {
     pub(super) address: Address,
     /// Marks our sessions on the server.
     pub(super) name: String,
-    tls: MakeRustlsConnect,
+    connector: Connector,
     idle: Mutex<Vec<Connection>>,
+    /// The backends of connections that were dropped with no answer, which may still be there.
+    abandoned: Mutex<Vec<i32>>,
     turns: Semaphore,
     handle: Handle,
     runtime: Option<Runtime>,
 }
 
 pub(super) struct Connection {
-    pub(super) client: Client,
+    pub(super) session: Session,
     prepared: HashMap<&'static str, tokio_postgres::Statement>,
-    driver: AbortHandle,
 }
 
 /// Why a statement gave no answer.
@@ -57,29 +63,26 @@ pub(super) struct Connection {
 pub(super) enum Trouble {
     Failed(tokio_postgres::Error),
     /// The statement was never sent.
-    Unreachable(tokio_postgres::Error),
+    Unreachable(Refusal),
     Silent(Duration),
 }
 
 impl Server {
-    pub(super) fn new(mut address: Address) -> Result<Self, Error> {
+    pub(super) fn new(address: Address) -> Result<Self, Error> {
         let failed = |problem: &dyn ToString| Error::Database {
             place: address.place(),
             problem: problem.to_string(),
         };
-        let tls = super::tls::connector(&address.trust).map_err(|cause| failed(&cause))?;
-        let name = format!("musher {:016x}", getrandom::u64().map_err(|cause| failed(&cause))?);
+        let random = getrandom::u64().map_err(|cause| failed(&cause))?;
+        let name = format!("musher {random:016x}");
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("musher-postgres").enable_all().build();
         let runtime = runtime.map_err(|cause| failed(&cause))?;
-        // A cut in the network is noticed within about a lease.
-        let (config, lease) = (&mut address.config, address.lease);
-        config.application_name(&name).tcp_user_timeout(lease);
-        config.keepalives_idle(lease).keepalives_interval(Duration::from_secs(1));
         Ok(Self {
+            connector: Connector::new(&address, &name, random),
             name,
-            tls,
             idle: Mutex::default(),
+            abandoned: Mutex::default(),
             turns: Semaphore::new(address.connections),
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
@@ -93,34 +96,65 @@ impl Server {
         limit: Duration,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Trouble> {
+        let answer = self.block_on(async { tokio::time::timeout(limit, work).await });
+        answer.map_err(|_| Trouble::Silent(limit))?.map_err(Into::into)
+    }
+
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         let _context = self.handle.enter();
         // The caller's own task, if it is one, cannot be yielded to from here.
-        let work = tokio::task::unconstrained(tokio::time::timeout(limit, work));
-        pollster::block_on(work).map_err(|_| Trouble::Silent(limit))?.map_err(Into::into)
+        pollster::block_on(tokio::task::unconstrained(work))
     }
 
     /// Opens a connection outside the pool. A listener hears the schema's notifications.
-    pub(super) fn connect(&self, listener: Option<Listener>) -> Result<Connection, Trouble> {
-        let Address { config, schema, .. } = &self.address;
+    pub(super) fn connect(&self, listener: Option<&Listener>) -> Result<Connection, Trouble> {
+        let Address { schema, .. } = &self.address;
         let mut setup = format!("SET search_path = \"{schema}\"; {SETTINGS};");
         if listener.is_some() {
             setup += &format!("LISTEN \"{schema}\"");
         }
-        self.wait(config.get_connect_timeout().copied().unwrap_or(CONNECT_LIMIT), async {
-            let connected = config.connect(self.tls.clone()).await;
-            let (client, mut socket) = connected.map_err(Trouble::Unreachable)?;
-            let driver = self.handle.spawn(async move {
-                while let Some(Ok(message)) = poll_fn(|cx| socket.poll_message(cx)).await {
-                    if let (AsyncMessage::Notification(news), Some(hear)) = (message, &listener) {
-                        hear(news.payload());
-                    }
-                }
-            });
-            let connection =
-                Connection { client, prepared: HashMap::new(), driver: driver.abort_handle() };
-            connection.client.batch_execute(&setup).await.map_err(Trouble::Unreachable)?;
-            Ok::<_, Trouble>(connection)
-        })
+        let session = self.block_on(self.connector.connect(&self.address, listener))?;
+        self.block_on(self.address.in_time(async {
+            self.end_abandoned(&session).await?;
+            Ok(session.client.batch_execute(&setup).await?)
+        }))?;
+        Ok(Connection { session, prepared: HashMap::new() })
+    }
+
+    /// Fails while any of them waits for a standby, since a new connection would only join it.
+    async fn end_abandoned(&self, session: &Session) -> Result<(), Refusal> {
+        let abandoned = self.abandoned.lock().clone();
+        if abandoned.is_empty() {
+            return Ok(());
+        }
+        let rows = session.client.query(END_ABANDONED, &[&abandoned, &self.name]).await?;
+        let waiting: Vec<i32> =
+            rows.iter().filter_map(|row| row.try_get(0).transpose()).collect::<Result<_, _>>()?;
+        self.abandoned.lock().retain(|it| waiting.contains(it) || !abandoned.contains(it));
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            "its commits are waiting for a synchronous standby",
+            "bring the standby back, or change `synchronous_standby_names`",
+        ))
+    }
+
+    /// Does work on a connection, and gives the connection back unless there was trouble.
+    pub(super) fn run<T>(
+        &self,
+        mut connection: Connection,
+        limit: Duration,
+        work: impl AsyncFnOnce(&mut Connection) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<(T, Connection), Trouble> {
+        let answer = self.wait(limit, work(&mut connection));
+        let is_refused = matches!(&answer, Err(Trouble::Failed(error)) if error.code().is_some());
+        if answer.is_err() && !is_refused {
+            self.abandoned.lock().push(connection.session.backend);
+            // They lead to the same server, and each could take as long to fail.
+            self.idle.lock().clear();
+        }
+        Ok((answer?, connection))
     }
 
     /// Does work on a pooled connection. After trouble that may pass it does the work again, for as
@@ -150,19 +184,19 @@ impl Server {
         limit: Duration,
         work: impl AsyncFn(&mut Connection) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, Trouble> {
-        let _turn = pollster::block_on(tokio::task::unconstrained(self.turns.acquire()));
-        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|it| !it.client.is_closed());
-        let mut connection = idle.map_or_else(|| self.connect(None), Ok)?;
-        let answer = self.wait(limit, work(&mut connection))?;
+        let _turn = self.block_on(self.turns.acquire());
+        let is_open = |it: &Connection| !it.session.client.is_closed();
+        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(is_open);
+        let connection = idle.map_or_else(|| self.connect(None), Ok)?;
+        let (answer, connection) = self.run(connection, limit, work)?;
         self.idle.lock().push(connection);
         Ok(answer)
     }
 
     pub(super) fn error(&self, trouble: &Trouble) -> Error {
         let problem = match trouble {
-            Trouble::Failed(error) | Trouble::Unreachable(error) => {
-                format!("{}; {}", explain(error), remedy(error))
-            }
+            Trouble::Failed(error) => format!("{}; {}", explain(error), remedy(error)),
+            Trouble::Unreachable(Refusal { problem, remedy }) => format!("{problem}; {remedy}"),
             Trouble::Silent(limit) => {
                 format!("there was no answer in {limit:?}; check the server and the network")
             }
@@ -186,16 +220,15 @@ impl Connection {
         params: Params<'_>,
     ) -> Result<Vec<Row>, tokio_postgres::Error> {
         if !self.prepared.contains_key(sql) {
-            self.prepared.insert(sql, self.client.prepare(sql).await?);
+            self.prepared.insert(sql, self.session.client.prepare(sql).await?);
         }
-        self.client.query(&self.prepared[sql], params).await
+        self.session.client.query(&self.prepared[sql], params).await
     }
 }
 
-impl Drop for Connection {
-    /// Otherwise the socket would stay open for an answer that may never come.
-    fn drop(&mut self) {
-        self.driver.abort();
+impl From<Refusal> for Trouble {
+    fn from(refusal: Refusal) -> Self {
+        Self::Unreachable(refusal)
     }
 }
 
