@@ -72,6 +72,11 @@ impl Reached {
         dags::date(Some(text), &self.schedule.zone.parse()?)
     }
 
+    /// Whether the text names a day, and no time in it.
+    pub(crate) fn is_day(&self, text: &str) -> bool {
+        self.date(&format!("{text} 12:00")).is_ok()
+    }
+
     pub(crate) fn look_again(&self) -> Result<Schedule> {
         self.session.call(GetSchedule { name: self.schedule.name.clone() })
     }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use musher::Timestamp;
 use musher::schedule::Reprocess;
 use musher_console::api::{Backfill, BackfillProgress, DryRun, DryRunBackfill};
 
@@ -11,6 +12,7 @@ use crate::output::{Cell, DIM, table};
 use crate::schedule::{Named, Reached};
 use crate::{Context, Exit};
 
+const ALMOST_A_DAY: Duration = Duration::from_secs(86_399);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 const PLANNED_DATES_MAX: usize = 1000;
@@ -26,13 +28,14 @@ pub(crate) struct Args {
     /// The first logical date
     #[arg(long, value_name = "TIME")]
     from: String,
-    /// The last logical date. A day alone means its first moment
+    /// The last logical date. A day alone means that day's run if it has exactly one, and
+    /// otherwise its first moment
     #[arg(long, value_name = "TIME")]
     to: String,
     /// Which of the dates that have a run are run again
     #[arg(long, default_value = "none", value_parser = reprocess())]
     reprocess: Reprocess,
-    /// How many of its runs may be open at once [default: 10]
+    /// A limit of its own on its open runs [default: up to 10, within the schedule's limit]
     #[arg(long, value_name = "N")]
     max_active_runs: Option<usize>,
     /// Run the latest date first
@@ -56,9 +59,14 @@ fn reprocess() -> impl TypedValueParser<Value = Reprocess> {
 pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
     let Args { named, from, to, reprocess, max_active_runs, backwards, dry_run, detach } = args;
     let Some(reached) = named.reach(context)? else { return Ok(Exit::Unsuccessful) };
-    let (name, from, to) =
-        (reached.schedule.name.clone(), reached.date(&from)?, reached.date(&to)?);
-    let backfill = Backfill { name, from, to, reprocess, max_active_runs, backwards };
+    let name = reached.schedule.name.clone();
+    let (first, last) = (reached.date(&from)?, reached.date(&to)?);
+    let mut backfill =
+        Backfill { name, from: first, to: last, reprocess, max_active_runs, backwards };
+    if reached.is_day(&to) {
+        backfill.to = only_date_on(&reached, &to, &backfill)?.unwrap_or(last);
+    }
+    let (from, to) = (backfill.from, backfill.to);
     if dry_run {
         let plan =
             reached.session.call(DryRunBackfill { backfill, limit: Some(PLANNED_DATES_MAX) })?;
@@ -78,6 +86,15 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
     reached.close()?;
     let is_short = progress.finished && progress.succeeded + progress.skipped < progress.total;
     Ok(if is_short { Exit::Unsuccessful } else { Exit::Success })
+}
+
+/// The logical date on the backfill's last day, if that day has exactly one.
+fn only_date_on(reached: &Reached, day: &str, backfill: &Backfill) -> Result<Option<Timestamp>> {
+    // It is ambiguous only where the clocks go back at midnight.
+    let end = reached.date(&format!("{day} 23:59:59")).unwrap_or(backfill.to + ALMOST_A_DAY);
+    let backfill = Backfill { from: backfill.to, to: end, ..backfill.clone() };
+    let plan = reached.session.call(DryRunBackfill { backfill, limit: Some(1) })?;
+    Ok(plan.dates.first().filter(|_| plan.total == 1).map(|date| date.logical_date))
 }
 
 fn follow(

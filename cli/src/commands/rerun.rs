@@ -11,7 +11,7 @@ use crate::output::plain;
 use crate::session::{Found, Session};
 use crate::{Context, Exit, progress};
 
-/// Run a finished definition again, under the same id. By default, what succeeded is skipped
+/// Run a definition again, under the same id. By default, what succeeded is skipped
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   musher rerun nightly-7

@@ -65,7 +65,7 @@ pub(super) fn run(Args { action, name }: Args, context: &Context) -> Result<Exit
         |it| {
             [
                 Cell::new(&it.name),
-                Cell::new(if it.paused { "paused" } else { "on" }),
+                Cell::new(state(it)),
                 Cell::new(it.active.len()),
                 Cell::new(it.waiting),
                 Cell::new(
@@ -82,6 +82,14 @@ pub(super) fn run(Args { action, name }: Args, context: &Context) -> Result<Exit
         }
     }
     Ok(Exit::Success)
+}
+
+fn state(schedule: &Schedule) -> &'static str {
+    match schedule {
+        Schedule { stalled: true, .. } => "stalled",
+        Schedule { paused: true, .. } => "paused",
+        _ => "on",
+    }
 }
 
 fn all(session: &Session) -> Result<Vec<Schedule>> {

@@ -39,7 +39,7 @@ pub use dates::Dates;
 pub use run::{RunKind, ScheduledRun, logical_date_of, run_id};
 pub use service::{
     Backfill, BackfillProgress, DryRun, Overlap, PlannedDate, Reprocess, Schedule, ScheduleHandle,
-    ScheduleStatus, Trigger,
+    ScheduleStatus, Trigger, within_limit,
 };
 pub use time::{Zone, parse_duration, parse_time};
 pub use timetable::{Fire, Occurrence, Timetable};

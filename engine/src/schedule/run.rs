@@ -28,9 +28,9 @@ pub fn logical_date_of(id: &str) -> Option<Timestamp> {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RunKind {
-    /// The timetable.
+    /// The timetable, or a [trigger](super::Trigger) for one of its dates that is due.
     Scheduled,
-    /// A trigger.
+    /// Any other trigger.
     Manual,
     /// A backfill.
     Backfill,

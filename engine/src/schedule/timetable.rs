@@ -164,7 +164,20 @@ impl Timetable {
         Ok(Dates::new(self, self.grid(from).at_or_after(from), to).due_by(now - INSTANT))
     }
 
-    /// The run that a trigger makes. Its interval is the latest that is complete at that date.
+    /// The runs with logical dates from `from` to `to`, due or not, whatever the start and end.
+    /// Fixed steps fall in with the run after `last`.
+    pub(super) fn between(
+        &self,
+        from: Timestamp,
+        to: Timestamp,
+        last: Option<Occurrence>,
+        now: Timestamp,
+    ) -> Dates<'_> {
+        let grid = self.grid(self.next_tick(last, now).unwrap_or(self.start));
+        Dates::new(self, grid.at_or_after(from + self.reach()), to + self.reach())
+    }
+
+    /// A run apart from the timetable. Its interval is the latest that is complete at that date.
     pub fn manual(&self, logical_date: Timestamp) -> Occurrence {
         let grid = self.grid(logical_date);
         let complete = || {

@@ -24,7 +24,8 @@ pub struct Backfill {
     #[serde(default)]
     #[schemars(with = "values::Reprocess")]
     pub reprocess: Reprocess,
-    /// How many of its runs may be open at once. Default: 10.
+    /// A limit of its own on its open runs. Without one, it has up to 10, and they count towards
+    /// the schedule's limit.
     #[schemars(range(min = 1))]
     pub max_active_runs: Option<usize>,
     /// Whether the latest date goes first.
@@ -35,7 +36,9 @@ pub struct Backfill {
 impl Backfill {
     fn request(&self) -> schedule::Backfill {
         let mut request = schedule::Backfill::new(self.from, self.to).reprocess(self.reprocess);
-        request.max_active_runs = self.max_active_runs.unwrap_or(request.max_active_runs);
+        if let Some(limit) = self.max_active_runs {
+            request = request.max_active_runs(limit);
+        }
         request.backwards = self.backwards;
         request
     }

@@ -33,11 +33,14 @@ pub struct Schedule {
     pub zone: String,
     /// Whether it is paused.
     pub paused: bool,
+    /// Whether the run that keeps it has stalled. The note says why.
+    #[serde(default)]
+    pub stalled: bool,
     /// Why it is starting no runs, unless an operator simply paused it.
     pub note: Option<String>,
     /// The ids of its open runs.
     pub active: Vec<String>,
-    /// Runs that are due or triggered, and have yet to start.
+    /// Runs that are due, triggered or to be run again, and wait for a place.
     pub waiting: u64,
     /// Its next five runs.
     pub coming: Vec<Coming>,
@@ -75,6 +78,7 @@ impl From<ScheduleStatus> for Schedule {
             name: status.name,
             workflow: status.workflow,
             paused: status.paused,
+            stalled: status.stalled,
             note: status.note,
             active: status.active,
             backfill: status.backfill.map(BackfillProgress::from),
@@ -189,15 +193,19 @@ impl Endpoint for RemoveSchedule {
     }
 }
 
-/// Asks a schedule for one run, apart from its timetable.
+/// Asks a schedule for one run. For a date of its timetable that is due, it is that date's run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Trigger {
     /// The schedule's name.
     pub name: String,
-    /// By default, now. A date runs once, so giving one makes the request safe to repeat.
+    /// By default, now. A date that has a run is refused, so giving one makes this safe to repeat.
     #[schemars(with = "Option<values::Time>")]
     pub logical_date: Option<Timestamp>,
+    /// Whether to take the timetable's logical date on the day of `logical_date`, in the schedule's
+    /// zone, if that day has exactly one.
+    #[serde(default)]
+    pub whole_day: bool,
     /// Values for the run.
     #[serde(default)]
     pub conf: serde_json::Map<String, serde_json::Value>,
@@ -211,6 +219,7 @@ impl Endpoint for Trigger {
     async fn answer(self, console: &Console) -> Result<Started, Problem> {
         let mut trigger = schedule::Trigger::new();
         (trigger.logical_date, trigger.conf) = (self.logical_date, self.conf);
+        trigger.whole_day = self.whole_day;
         let id =
             console.client.schedule(self.name).trigger(trigger).await.map_err(
                 |error| match error {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Schedule;
-use super::crew::Outcome;
 use super::definition::check_active_runs;
+use super::launcher::Outcome;
 use crate::schedule::{Dates, Occurrence, Timetable};
 use crate::{Error, Reuse, Status, Timestamp};
 
@@ -62,9 +62,13 @@ pub struct Backfill {
     /// Which dates are run again.
     #[serde(default)]
     pub reprocess: Reprocess,
-    /// How many of its runs may be open at once. The default is 10.
+    /// How many of its runs may be open at once. While this is left at its default of 10, they
+    /// also count towards the schedule's limit.
     #[serde(default = "default_active_runs")]
     pub max_active_runs: usize,
+    /// Tells a limit of 10 that was asked for from the default.
+    #[serde(default)]
+    states_limit: bool,
     /// Whether the latest date goes first.
     #[serde(default)]
     pub backwards: bool,
@@ -77,8 +81,9 @@ fn default_active_runs() -> usize {
 impl Backfill {
     /// Runs the dates from `from` to `to` that have no run, oldest first.
     pub fn new(from: Timestamp, to: Timestamp) -> Self {
-        let max_active_runs = default_active_runs();
-        Self { from, to, reprocess: Reprocess::None, max_active_runs, backwards: false }
+        let (max_active_runs, states_limit) = (default_active_runs(), false);
+        let (reprocess, backwards) = (Reprocess::None, false);
+        Self { from, to, reprocess, max_active_runs, states_limit, backwards }
     }
 
     /// Chooses which dates are run again.
@@ -86,14 +91,19 @@ impl Backfill {
         Self { reprocess, ..self }
     }
 
-    /// Limits its open runs, to from 1 to 10,000.
+    /// Gives it a limit of its own, from 1 to 10,000. Its runs then neither count towards the
+    /// schedule's [limit](Schedule::max_active_runs) nor wait for it.
     pub fn max_active_runs(self, max_active_runs: usize) -> Self {
-        Self { max_active_runs, ..self }
+        Self { max_active_runs, states_limit: true, ..self }
     }
 
     /// Runs the latest date first.
     pub fn backwards(self) -> Self {
         Self { backwards: true, ..self }
+    }
+
+    pub(super) fn has_own_limit(&self) -> bool {
+        self.states_limit || self.max_active_runs != default_active_runs()
     }
 
     pub(super) fn check(&self, schedule: &Schedule) -> Result<(), Error> {
@@ -150,7 +160,7 @@ pub struct DryRun {
 pub struct PlannedDate {
     /// The date.
     pub occurrence: Occurrence,
-    /// Where its run stands, if it has one.
+    /// Where its run stands, if it has one. A triggered run that only has its id does not count.
     pub existing: Option<Status>,
     /// Whether the backfill would run it.
     pub will_run: bool,
@@ -158,7 +168,7 @@ pub struct PlannedDate {
 
 /// A backfill under way. It keeps its timetable, so that an edit cannot shift its dates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Filling {
+pub(super) struct BackfillState {
     pub(super) request: Backfill,
     pub(super) timetable: Timetable,
     pub(super) asked_at: Timestamp,
@@ -170,7 +180,7 @@ pub(super) struct Filling {
     pub(super) is_stopped: bool,
 }
 
-impl Filling {
+impl BackfillState {
     pub(super) fn new(
         request: Backfill,
         timetable: Timetable,

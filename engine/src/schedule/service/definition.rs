@@ -13,10 +13,13 @@ use crate::{Data, Error, Workflow};
 /// The most runs that a schedule, or a backfill, may have open at once.
 const ACTIVE_RUNS_MAX: usize = 10_000;
 
-/// What happens to a run that falls due while a schedule has all the open runs that it may.
+const SCHEDULER_PREFIX: &str = "schedule:";
+
+/// What happens to a run that falls due while the timetable's earlier runs hold all of a schedule's
+/// places.
 ///
-/// Runs that were already overdue when the last place was taken always wait, so that catching up
-/// loses nothing.
+/// A run always waits for a place that a trigger, a backfill or a rerun holds. So does one that was
+/// already overdue when the last place was taken, so that catching up loses nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -133,8 +136,10 @@ impl Schedule {
         &self.timetable
     }
 
-    /// Limits its open runs, triggered ones included, to from 1 to 10,000. The default is 16. A
-    /// backfill has a limit of its own.
+    /// Limits its open runs, to from 1 to 10,000. The default is 16.
+    ///
+    /// Triggered runs and [reruns](super::within_limit) count, and so do those of a backfill that
+    /// has no [limit of its own](super::Backfill::max_active_runs).
     pub fn max_active_runs(self, max_active_runs: usize) -> Self {
         Self { max_active_runs, ..self }
     }
@@ -181,7 +186,12 @@ impl Schedule {
 
 /// The id of the run that keeps the schedule with this name.
 pub(super) fn scheduler_id(name: &str) -> String {
-    format!("schedule:{name}")
+    format!("{SCHEDULER_PREFIX}{name}")
+}
+
+/// Undoes [`scheduler_id`].
+pub(super) fn name_of_scheduler(id: &str) -> &str {
+    id.strip_prefix(SCHEDULER_PREFIX).unwrap_or(id)
 }
 
 pub(super) fn check_active_runs(limit: usize) -> Result<(), Error> {

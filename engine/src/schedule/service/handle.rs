@@ -2,52 +2,16 @@
 
 use futures_util::TryFutureExt;
 use futures_util::future::try_join_all;
-use serde::{Deserialize, Serialize};
 
-use super::backfill::Filling;
-use super::crew::{KIND_LABEL, SCHEDULE_LABEL};
+use super::backfill::BackfillState;
 use super::definition::scheduler_id;
+use super::launcher::{KIND_LABEL, SCHEDULE_LABEL};
 use super::ledger::Ledger;
-use super::scheduler::{COMMAND, Command, DEFINE, LOOK, SCHEDULER, STATUS};
-use super::{Backfill, BackfillProgress, DryRun, PlannedDate, Schedule, ScheduleStatus};
+use super::lookup::Found;
+use super::scheduler::{COMMAND, Command, DEFINE, LOOK, SCHEDULER};
+use super::{Backfill, BackfillProgress, DryRun, PlannedDate, Schedule, ScheduleStatus, Trigger};
 use crate::schedule::{RunKind, ScheduledRun, run_id};
-use crate::{Client, Error, Filter, Pending, Reuse, RunHandle, Status, Timestamp, Workflow};
-
-/// A request for one run, apart from the timetable.
-///
-/// ```
-/// # use musher::schedule::Trigger;
-/// let trigger = Trigger::new().logical_date("2021-03-07T00:00:00Z".parse()?).conf("region", "eu");
-/// # Ok::<(), musher::Error>(())
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-#[must_use]
-pub struct Trigger {
-    /// The run's logical date. By default, now.
-    pub logical_date: Option<Timestamp>,
-    /// Values for [`ScheduledRun::conf`].
-    pub conf: serde_json::Map<String, serde_json::Value>,
-}
-
-impl Trigger {
-    /// Asks for a run whose logical date is now.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Chooses the logical date. A date runs once, so a repeat of the request cannot run it twice.
-    pub fn logical_date(self, date: Timestamp) -> Self {
-        Self { logical_date: Some(date), ..self }
-    }
-
-    /// Adds a value to [`ScheduledRun::conf`].
-    pub fn conf(mut self, name: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
-        self.conf.insert(name.into(), value.into());
-        self
-    }
-}
+use crate::{Client, Error, Filter, Pending, Reuse, RunHandle, Timestamp, Workflow};
 
 /// Schedules. The engine needs [`Builder::enable_schedules`](crate::Builder::enable_schedules).
 impl Client {
@@ -77,18 +41,16 @@ impl Client {
         ScheduleHandle { client: self.clone(), name: name.into() }
     }
 
-    /// Every schedule, in order of name.
+    /// Every schedule, in order of name, [stalled](ScheduleStatus::stalled) ones included.
     pub fn schedules(&self) -> Pending<Vec<ScheduleStatus>> {
         let client = self.clone();
         self.in_steps(async move {
-            let open = [Status::Scheduled, Status::Running, Status::Paused];
-            let mut filter = open.into_iter().fold(Filter::all(), Filter::status);
-            filter.workflow = Some(SCHEDULER.name().into());
+            let mut filter = Filter::all().workflow(SCHEDULER.name()).open();
             let mut all = Vec::new();
             loop {
                 let page = client.list(filter.clone(), 1000).await?;
-                let ask = |id| client.handle(SCHEDULER, id).query(STATUS, ());
-                all.extend(try_join_all(page.runs.into_iter().map(|run| ask(run.id))).await?);
+                let read = |scheduler| ScheduleStatus::read(&client, scheduler);
+                all.extend(try_join_all(page.runs.into_iter().map(read)).await?);
                 let Some(cursor) = page.next else { break };
                 filter.after = Some(cursor);
             }
@@ -125,7 +87,14 @@ pub struct ScheduleHandle {
 impl ScheduleHandle {
     /// Where it stands.
     pub fn status(&self) -> Pending<ScheduleStatus> {
-        self.naming(self.scheduler().query(STATUS, ()))
+        let this = self.clone();
+        self.naming(self.client.in_steps(async move {
+            let scheduler = this.scheduler().info().await?;
+            if !scheduler.status.is_open() {
+                return Err(no_schedule(&this.name));
+            }
+            ScheduleStatus::read(&this.client, scheduler).await
+        }))
     }
 
     /// Picks out its runs for [`Client::list`].
@@ -156,23 +125,18 @@ impl ScheduleHandle {
 
     /// Asks for one run, and answers with the id that it has once the schedule has a place for it.
     ///
-    /// A logical date that has a run is an [`Error::Conflict`].
-    pub fn trigger(&self, Trigger { logical_date, conf }: Trigger) -> Pending<String> {
-        self.with_schedule(move |this, schedule, now| async move {
-            let (timetable, date) = (&schedule.timetable, logical_date.unwrap_or(now));
-            let id = run_id(&this.name, date);
-            if let Some(status) = this.status_of(date).await? {
-                let difference = format!("for that logical date, which is {status}");
+    /// [`Trigger`] says which run that is. A logical date that has a run is an
+    /// [`Error::Conflict`].
+    pub fn trigger(&self, trigger: Trigger) -> Pending<String> {
+        self.with_schedule(move |this, _, now| async move {
+            let run = trigger.into_run(&this.status().await?, now);
+            let id = run_id(&this.name, run.logical_date);
+            if let Some(holder) = this.run_of(run.logical_date).await?
+                && (run.kind == RunKind::Manual || holder.status.is_open() || holder.covers(&run))
+            {
+                let difference = format!("for that logical date, which is {}", holder.status);
                 return Err(Error::conflict(id, difference));
             }
-            let mut run = ScheduledRun::new(
-                &this.name,
-                timetable,
-                RunKind::Manual,
-                timetable.manual(date),
-                now,
-            );
-            run.conf = conf;
             this.command(Command::Trigger(Box::new(run))).await.map(|()| id)
         })
     }
@@ -184,7 +148,7 @@ impl ScheduleHandle {
     pub fn backfill(&self, request: Backfill) -> Pending<BackfillProgress> {
         self.with_schedule(move |this, schedule, now| async move {
             request.check(&schedule)?;
-            let backfill = Filling::new(request, schedule.timetable, now)?;
+            let backfill = BackfillState::new(request, schedule.timetable, now)?;
             this.command(Command::Backfill(Box::new(backfill))).await?;
             this.backfill_progress().await
         })
@@ -212,7 +176,8 @@ impl ScheduleHandle {
             let dates = schedule.timetable.backfill(request.from, request.to, now)?;
             let mut plan = DryRun { total: dates.total(), dates: Vec::new() };
             for occurrence in request.first(dates, limit) {
-                let existing = this.status_of(occurrence.logical_date).await?;
+                let holder = this.run_of(occurrence.logical_date).await?;
+                let existing = holder.filter(|run| run.covers(&occurrence)).map(|run| run.status);
                 let will_run = existing.is_none_or(|status| request.reprocess.runs_again(status));
                 plan.dates.push(PlannedDate { occurrence, existing, will_run });
             }
@@ -263,11 +228,8 @@ impl ScheduleHandle {
         self.status().await?.backfill.ok_or_else(none)
     }
 
-    async fn status_of(&self, date: Timestamp) -> Result<Option<Status>, Error> {
-        match self.client.by_id(run_id(&self.name, date)).info().await {
-            Err(Error::NotFound(_)) => Ok(None),
-            found => found.map(|run| Some(run.status)),
-        }
+    async fn run_of(&self, date: Timestamp) -> Result<Option<Found>, Error> {
+        Found::by_id(&self.client, &run_id(&self.name, date)).await
     }
 }
 

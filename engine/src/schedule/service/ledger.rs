@@ -1,17 +1,16 @@
-//! What a scheduler remembers, and what it decides from that. Nothing here grows with the backlog.
+//! What a scheduler remembers. Nothing here grows with the backlog.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::backfill::Filling;
-use super::crew::{Outcome, Report};
-use super::{Overlap, Schedule};
-use crate::schedule::{Occurrence, RunKind, ScheduledRun, run_id};
-use crate::{Reuse, Timestamp};
-
-/// The most scheduled runs that one round starts, which keeps the round short.
-const ROUND_RUNS_MAX: usize = 256;
+use super::Schedule;
+use super::backfill::BackfillState;
+use super::launcher::{Outcome, Report};
+use super::lookup::Found;
+use super::watches::Watched;
+use crate::schedule::{Occurrence, RunKind, ScheduledRun, logical_date_of, run_id};
+use crate::{Reuse, Status, Timestamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Ledger {
@@ -22,13 +21,24 @@ pub(super) struct Ledger {
     /// The timetable's latest run that has been started, found or skipped.
     pub(super) last: Option<Occurrence>,
     /// The latest of those that was not skipped.
-    last_started: Option<Timestamp>,
+    pub(super) last_started: Option<Timestamp>,
     pub(super) skipped: u64,
     pub(super) active: BTreeMap<Timestamp, Active>,
     pub(super) triggered: VecDeque<ScheduledRun>,
-    pub(super) backfill: Option<Filling>,
+    pub(super) backfill: Option<BackfillState>,
     /// Dates from `last_started` on that did not succeed, if runs depend on the past.
-    failed: BTreeSet<Timestamp>,
+    pub(super) failed: BTreeSet<Timestamp>,
+    /// The ids of runs that others started, which have been given a place.
+    #[serde(default)]
+    pub(super) reruns: BTreeSet<String>,
+    #[serde(default)]
+    pub(super) waiting_reruns: VecDeque<String>,
+    /// Whether the latest place went to the timetable, which takes turns with all else.
+    #[serde(default)]
+    pub(super) timetable_went_last: bool,
+    /// False while rounds from before [the patch](super::EVERY_RUN_COUNTS) are replayed.
+    #[serde(skip)]
+    pub(super) is_patched: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,40 +48,34 @@ pub(super) enum Pause {
     AtFirst(String),
 }
 
+/// A date that holds a place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Active {
-    /// `None` until a crew has taken the order.
-    crew: Option<String>,
+    /// `None` until a launcher has taken the order.
+    #[serde(rename = "crew")]
+    pub(super) launcher: Option<String>,
     pub(super) kind: RunKind,
-    since: Timestamp,
-    cancellation: Cancellation,
+    pub(super) since: Timestamp,
+    pub(super) cancellation: Cancellation,
+    /// Its order, until the run is known to have started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) order: Option<Box<(ScheduledRun, Reuse)>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_triggered: bool,
+    /// Whether its launcher has ended without a report of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_orphan: bool,
+    /// If this run is manual, the date's own run, which takes over its id and its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) successor: Option<Box<Active>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Cancellation {
+pub(super) enum Cancellation {
     Unwanted,
     Wanted,
     Ordered,
-}
-
-/// All that a round takes from the calendar. It is recorded, so that replay does not depend on
-/// the rules of time zones, which governments change.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Outlook {
-    /// The timetable's runs that are due and have a place.
-    due: Vec<ScheduledRun>,
-    /// The run after those.
-    next: Option<Occurrence>,
-    backfill: Vec<ScheduledRun>,
-}
-
-#[derive(Default)]
-pub(super) struct Decisions {
-    pub(super) starts: Vec<(ScheduledRun, Reuse)>,
-    /// Each date with its crew.
-    pub(super) cancellations: Vec<(Timestamp, String)>,
-    pub(super) wake_at: Option<Timestamp>,
 }
 
 impl Ledger {
@@ -87,6 +91,10 @@ impl Ledger {
             triggered: VecDeque::new(),
             backfill: None,
             failed: BTreeSet::new(),
+            reruns: BTreeSet::new(),
+            waiting_reruns: VecDeque::new(),
+            timetable_went_last: false,
+            is_patched: false,
         }
     }
 
@@ -98,11 +106,20 @@ impl Ledger {
         (self.schedule, self.withdrawal) = (schedule, None);
     }
 
+    pub(super) fn note_start(&mut self, date: Timestamp) {
+        if let Some(run) = self.active.get_mut(&date) {
+            run.order = None;
+        }
+    }
+
     pub(super) fn note_end(&mut self, Report { logical_date, outcome }: Report) {
         if outcome == Outcome::Succeeded {
             self.failed.remove(&logical_date);
         }
         let Some(ended) = self.active.remove(&logical_date) else { return };
+        if let Some(successor) = ended.successor {
+            self.active.insert(logical_date, *successor);
+        }
         let blocks = outcome == Outcome::Failed && self.schedule.depends_on_past;
         if blocks && Some(logical_date) >= self.last_started {
             self.failed.insert(logical_date);
@@ -116,19 +133,80 @@ impl Ledger {
     }
 
     /// Notes who has taken the runs that were just decided on.
-    pub(super) fn assign_crew(&mut self, crew: &str) {
-        self.active.values_mut().for_each(|run| _ = run.crew.get_or_insert_with(|| crew.into()));
-    }
-
-    /// Gives up on the runs of a crew that was terminated, and so will never report them.
-    pub(super) fn forget_crew(&mut self, crew: &str) {
-        let lost = self.active.iter().filter(|(_, run)| run.crew.as_deref() == Some(crew));
-        for logical_date in lost.map(|(date, _)| *date).collect::<Vec<_>>() {
-            self.note_end(Report { logical_date, outcome: Outcome::Existed });
+    pub(super) fn assign_launcher(&mut self, launcher: &str) {
+        for run in self.active.values_mut() {
+            run.launcher.get_or_insert_with(|| launcher.into());
         }
     }
 
-    pub(super) fn open_backfill(&self) -> Option<&Filling> {
+    /// Notes that a launcher has ended. The runs that it has not reported keep their places.
+    pub(super) fn forget_launcher(&mut self, launcher: &str) {
+        let mut lost = Vec::new();
+        for (date, run) in &mut self.active {
+            if run.launcher.as_deref() == Some(launcher) {
+                run.is_orphan = true;
+                lost.push(*date);
+            }
+        }
+        if !self.is_patched {
+            for logical_date in lost {
+                self.note_end(Report { logical_date, outcome: Outcome::Existed });
+            }
+        }
+    }
+
+    /// Takes the ended run that has an orphan's id. If the orphan never started, it is ordered again.
+    pub(super) fn settle_orphan(&mut self, logical_date: Timestamp, found: Option<Found>) {
+        let Some(run) = self.active.get_mut(&logical_date) else { return };
+        let is_this_run = |found: &Found| {
+            found.started_at >= run.since && found.is_manual == (run.kind == RunKind::Manual)
+        };
+        if run.order.is_some() && !found.as_ref().is_some_and(is_this_run) {
+            (run.launcher, run.is_orphan) = (None, false);
+            if run.cancellation == Cancellation::Ordered {
+                run.cancellation = Cancellation::Wanted;
+            }
+            return;
+        }
+        let outcome = match found {
+            Some(found) if found.status == Status::Completed => Outcome::Succeeded,
+            Some(_) => Outcome::Failed,
+            None => Outcome::Existed,
+        };
+        self.note_end(Report { logical_date, outcome });
+    }
+
+    /// An earlier run with this id has ended, so whatever that held is given up.
+    pub(super) fn queue_rerun(&mut self, id: String) {
+        self.forget_rerun(&id);
+        self.waiting_reruns.push_back(id);
+    }
+
+    pub(super) fn forget_rerun(&mut self, id: &str) {
+        self.reruns.remove(id);
+        self.waiting_reruns.retain(|waiting| waiting != id);
+    }
+
+    pub(super) fn cancel_backfill(&mut self) {
+        self.backfill.iter_mut().for_each(BackfillState::stop);
+        for run in self.active.values_mut() {
+            let run = if let Some(successor) = &mut run.successor { successor } else { run };
+            if run.kind == RunKind::Backfill {
+                run.want_cancelled();
+            }
+        }
+    }
+
+    /// All that holds a place or will report on one.
+    pub(super) fn to_watch(&self) -> BTreeSet<Watched> {
+        let dates = self.active.iter().filter_map(|(date, run)| match run.is_orphan {
+            true => Some(Watched::Orphan(*date)),
+            false => run.launcher.clone().map(Watched::Launcher),
+        });
+        dates.chain(self.reruns.iter().cloned().map(Watched::Rerun)).collect()
+    }
+
+    pub(super) fn open_backfill(&self) -> Option<&BackfillState> {
         self.backfill.as_ref().filter(|backfill| !backfill.progress.finished)
     }
 
@@ -140,133 +218,48 @@ impl Ledger {
         })
     }
 
-    pub(super) fn look_ahead(&self, now: Timestamp) -> Outlook {
-        let Schedule { name, timetable, depends_on_past, .. } = &self.schedule;
-        let is_ticking = self.pause.is_none() && self.withdrawal.is_none();
-        let places = match self.awaited_date() {
-            Some(_) => 0,
-            None if *depends_on_past => 1,
-            None => ROUND_RUNS_MAX,
-        };
-        let places = places.min(self.places().saturating_sub(self.triggered.len()));
-        let mut dates = timetable.upcoming(self.last, now).peekable();
-        let due = std::iter::from_fn(|| dates.next_if(|date| date.run_after <= now))
-            .take(if is_ticking { places } else { 0 })
-            .map(|date| ScheduledRun::new(name, timetable, RunKind::Scheduled, date, now))
-            .collect();
-        let backfill = self.backfill.iter().flat_map(|backfill| {
-            let run =
-                |date| ScheduledRun::new(name, &backfill.timetable, RunKind::Backfill, date, now);
-            backfill.next_dates(*depends_on_past).into_iter().map(run)
-        });
-        Outlook { due, next: dates.next().filter(|_| is_ticking), backfill: backfill.collect() }
+    /// How many more runs may start.
+    pub(super) fn places(&self) -> usize {
+        let dates = self.active.values().filter(|run| self.counts(run)).count();
+        self.schedule.max_active_runs.saturating_sub(dates + self.placed_reruns().count())
     }
 
-    /// Decides what to start now, and counts it as started.
-    pub(super) fn decide(&mut self, outlook: Outlook, now: Timestamp) -> Decisions {
-        let mut round = Round { ledger: self, now, decisions: Decisions::default() };
-        round.start_triggered();
-        outlook.due.into_iter().for_each(|run| round.start_scheduled(run));
-        round.decisions.wake_at = outlook.next.and_then(|next| round.meet(next));
-        round.start_backfill(outlook.backfill);
-        round.order_cancellations();
-        round.decisions
+    fn counts(&self, run: &Active) -> bool {
+        run.kind != RunKind::Backfill || self.backfill_counts()
     }
 
-    fn own_runs(&self) -> impl Iterator<Item = &Active> {
-        self.active.values().filter(|run| run.kind != RunKind::Backfill)
+    /// Whether the backfill's runs take the schedule's places.
+    pub(super) fn backfill_counts(&self) -> bool {
+        self.is_patched && self.backfill.as_ref().is_some_and(|it| !it.request.has_own_limit())
     }
 
-    fn places(&self) -> usize {
-        self.schedule.max_active_runs.saturating_sub(self.own_runs().count())
-    }
-}
-
-struct Round<'a> {
-    ledger: &'a mut Ledger,
-    now: Timestamp,
-    decisions: Decisions,
-}
-
-impl Round<'_> {
-    /// Gives false, and starts nothing, if the date has an open run.
-    fn start(&mut self, mut run: ScheduledRun, previous: Option<Timestamp>, reuse: Reuse) -> bool {
-        if self.ledger.active.contains_key(&run.logical_date) {
-            return false;
-        }
-        let (crew, cancellation) = (None, Cancellation::Unwanted);
-        let active = Active { crew, kind: run.kind, since: self.now, cancellation };
-        self.ledger.active.insert(run.logical_date, active);
-        let previous = previous.filter(|date| *date < run.logical_date);
-        run.previous_run = previous.map(|date| run_id(&run.schedule, date));
-        run.started_at = self.now;
-        self.decisions.starts.push((run, reuse));
-        true
+    /// The reruns that hold a place of their own.
+    pub(super) fn placed_reruns(&self) -> impl Iterator<Item = &String> {
+        self.reruns.iter().filter(|id| !self.date_has_place(id))
     }
 
-    fn start_triggered(&mut self) {
-        while self.ledger.places() > 0
-            && let Some(run) = self.ledger.triggered.pop_front()
-        {
-            self.start(run, self.ledger.last_started, Reuse::Never);
-        }
-    }
-
-    fn start_scheduled(&mut self, run: ScheduledRun) {
-        let ledger = &mut *self.ledger;
-        ledger.last = Some(run.occurrence);
-        ledger.failed.retain(|date| *date >= run.logical_date);
-        let previous = ledger.last_started.replace(run.logical_date);
-        self.start(run, previous, Reuse::Never);
-    }
-
-    fn start_backfill(&mut self, runs: Vec<ScheduledRun>) {
-        let Some(mut backfill) = self.ledger.backfill.take() else { return };
-        for run in runs {
-            let (date, previous) = (run.occurrence, backfill.last.map(|last| last.logical_date));
-            backfill.note_start(date);
-            if !self.start(run, previous, backfill.request.reprocess.reuse()) {
-                backfill.note_end(Outcome::Existed);
-                // No report will come of this date to prompt the next round.
-                self.decisions.wake_at = Some(self.now);
-            }
-        }
-        self.ledger.backfill = Some(backfill);
-    }
-
-    /// Deals with the first run that has not been started, and says when to look again.
-    fn meet(&mut self, next: Occurrence) -> Option<Timestamp> {
-        let ledger = &mut *self.ledger;
-        let is_full = ledger.places() == 0;
-        if next.run_after > self.now || !is_full && ledger.awaited_date().is_none() {
-            return Some(next.run_after);
-        }
-        let overlaps = is_full && ledger.own_runs().all(|run| run.since < next.run_after);
-        match ledger.schedule.overlap {
-            Overlap::Skip if overlaps => {
-                (ledger.last, ledger.skipped) = (Some(next), ledger.skipped + 1);
-                return Some(self.now);
-            }
-            Overlap::Replace if overlaps => {
-                let own = ledger.active.values_mut().filter(|run| run.kind != RunKind::Backfill);
-                own.min_by_key(|run| run.since).into_iter().for_each(Active::want_cancelled);
-            }
-            _ => {}
-        }
-        None
-    }
-
-    fn order_cancellations(&mut self) {
-        for (date, run) in &mut self.ledger.active {
-            if let (Cancellation::Wanted, Some(crew)) = (run.cancellation, &run.crew) {
-                run.cancellation = Cancellation::Ordered;
-                self.decisions.cancellations.push((*date, crew.clone()));
-            }
-        }
+    /// Whether the date with this id holds a place. A rerun of it shares that place, since whoever
+    /// holds it may be waiting for the rerun to end.
+    pub(super) fn date_has_place(&self, id: &str) -> bool {
+        let date = logical_date_of(id).filter(|date| run_id(&self.schedule.name, *date) == id);
+        date.and_then(|date| self.active.get(&date)).is_some_and(|run| self.counts(run))
     }
 }
 
 impl Active {
+    pub(super) fn new(run: ScheduledRun, reuse: Reuse, now: Timestamp) -> Self {
+        Self {
+            launcher: None,
+            kind: run.kind,
+            since: now,
+            cancellation: Cancellation::Unwanted,
+            order: Some(Box::new((run, reuse))),
+            is_triggered: false,
+            is_orphan: false,
+            successor: None,
+        }
+    }
+
     pub(super) fn want_cancelled(&mut self) {
         if self.cancellation == Cancellation::Unwanted {
             self.cancellation = Cancellation::Wanted;

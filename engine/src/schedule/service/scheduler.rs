@@ -4,11 +4,15 @@ use std::future::pending;
 
 use serde::{Deserialize, Serialize};
 
-use super::backfill::Filling;
-use super::crew::{CREW, ORDER, Order, REPORT};
-use super::ledger::{Decisions, Ledger, Pause};
-use super::{Schedule, ScheduleStatus};
-use crate::schedule::{RunKind, ScheduledRun};
+use super::backfill::BackfillState;
+use super::launcher::{LAUNCHER, ORDER, Order, REPORT, Report, STARTED};
+use super::ledger::{Ledger, Pause};
+use super::limit::{GRANT, PLACE, PlaceRequest};
+use super::lookup::{Found, POLL_INTERVAL};
+use super::round::{Decisions, Outlook, Round};
+use super::watches::{Watched, Watches};
+use super::{EVERY_RUN_COUNTS, Schedule, ScheduleStatus};
+use crate::schedule::ScheduledRun;
 use crate::{
     Context, Either, Failure, OnParentClose, Query, Signal, State, Timestamp, Update, Workflow,
     select,
@@ -33,16 +37,16 @@ pub(super) enum Command {
     Resume,
     Withdraw(String),
     Trigger(Box<ScheduledRun>),
-    Backfill(Box<Filling>),
+    Backfill(Box<BackfillState>),
     CancelBackfill,
 }
 
 pub(super) async fn keep_schedule(ctx: Context, ledger: Ledger) -> Result<(), Failure> {
     let mut scheduler = Scheduler::new(&ctx, ledger);
     let outcome = scheduler.keep_until_history_is_long().await;
-    if let Some(crew) = &scheduler.crew {
-        // It fails only if the crew has gone already.
-        _ = ctx.signal(crew, ORDER, Order::Retire).await;
+    if let Some(launcher) = &scheduler.launcher {
+        // It fails only if the launcher has gone already.
+        _ = ctx.signal(launcher, ORDER, Order::Retire).await;
     }
     outcome?;
     ctx.continue_as_new(SCHEDULER, scheduler.ledger.get()).await
@@ -51,112 +55,181 @@ pub(super) async fn keep_schedule(ctx: Context, ledger: Ledger) -> Result<(), Fa
 struct Scheduler {
     ctx: Context,
     ledger: State<Ledger>,
-    /// Whether a command has come since the last round.
-    commanded: State<bool>,
-    /// This generation's crew, once it has needed one.
-    crew: Option<String>,
+    /// Whether something has changed that the last round did not see.
+    is_stale: State<bool>,
+    /// This generation's launcher, once it has needed one.
+    launcher: Option<String>,
+    watches: Watches,
+}
+
+/// What ends the wait between two rounds.
+enum Wake {
+    Reported(Report),
+    Defined(Schedule),
+    Asked(PlaceRequest),
+    Ended(Watched, Option<Found>),
+    /// The time has come, or a command has been obeyed.
+    Due,
 }
 
 impl Scheduler {
     fn new(ctx: &Context, ledger: Ledger) -> Self {
-        let (ledger, commanded) = (ctx.state(ledger), ctx.state(false));
-        let (clock, flag) = (ctx.clone(), commanded.clone());
+        let (ledger, is_stale) = (ctx.state(ledger), ctx.state(false));
+        let (clock, flag) = (ctx.clone(), is_stale.clone());
         ledger.on_query(STATUS, |ledger, ()| ScheduleStatus::of(ledger));
         ledger.on_update(LOOK, |_, ()| Ok(()), move |it, ()| (it.schedule.clone(), clock.now()));
         ledger.on_update(COMMAND, validate, move |ledger, command| {
             obey(ledger, command);
             flag.set(true);
         });
-        Self { ctx: ctx.clone(), ledger, commanded, crew: None }
+        Self { ctx: ctx.clone(), ledger, is_stale, launcher: None, watches: Watches::default() }
     }
 
     async fn keep_until_history_is_long(&mut self) -> Result<(), Failure> {
         loop {
-            self.read_mail();
+            self.read_signals();
             let wake_at = self.round().await?;
-            self.wait(wake_at).await?;
+            let wake = self.wait(wake_at).await;
+            self.note_starts();
+            self.handle(wake?);
             if self.ctx.history_length() >= HISTORY_EVENTS_MAX {
                 return Ok(());
             }
         }
     }
 
-    fn read_mail(&self) {
+    fn read_signals(&mut self) {
+        self.note_starts();
         while let Some(schedule) = self.ctx.try_receive(DEFINE) {
-            self.redefine(schedule);
+            self.handle(Wake::Defined(schedule));
         }
         while let Some(report) = self.ctx.try_receive(REPORT) {
-            self.ledger.change(|ledger| ledger.note_end(report));
+            self.handle(Wake::Reported(report));
+        }
+        while let Some(request) = self.ctx.try_receive(PLACE) {
+            self.handle(Wake::Asked(request));
         }
     }
 
-    fn redefine(&self, schedule: Schedule) {
-        let now = self.ctx.now();
-        self.ledger.change(|ledger| ledger.redefine(schedule, now));
+    /// A start calls for no round, so it is not waited for. It is noted before the run's end.
+    fn note_starts(&self) {
+        while let Some(date) = self.ctx.try_receive(STARTED) {
+            self.ledger.change(|ledger| ledger.note_start(date));
+        }
+    }
+
+    fn handle(&mut self, wake: Wake) {
+        let (ledger, now) = (&self.ledger, self.ctx.now());
+        match wake {
+            Wake::Reported(report) => ledger.change(|it| it.note_end(report)),
+            Wake::Defined(schedule) => ledger.change(|it| it.redefine(schedule, now)),
+            Wake::Asked(PlaceRequest::Claim(id)) => {
+                // It may be watching an earlier run of that id.
+                self.watches.remove(&Watched::Rerun(id.clone()));
+                ledger.change(|it| it.queue_rerun(id));
+            }
+            Wake::Asked(PlaceRequest::Release(id)) | Wake::Ended(Watched::Rerun(id), _) => {
+                ledger.change(|it| it.forget_rerun(&id));
+            }
+            Wake::Ended(Watched::Launcher(id), _) => self.forget_launcher(&id),
+            Wake::Ended(Watched::Orphan(date), run) => {
+                ledger.change(|it| it.settle_orphan(date, run));
+            }
+            Wake::Due => {}
+        }
     }
 
     /// Starts and cancels what it should, and says when the clock next matters.
     async fn round(&mut self) -> Result<Option<Timestamp>, Failure> {
-        self.commanded.set(false);
-        let now = self.ctx.now();
-        let outlook = || self.ledger.read(|ledger| ledger.look_ahead(now));
+        self.is_stale.set(false);
+        let (now, is_patched) = (self.ctx.now(), self.ctx.patched(EVERY_RUN_COUNTS));
+        self.ledger.change(|ledger| ledger.is_patched = is_patched);
+        let outlook = || self.ledger.read(|ledger| Outlook::of(ledger, now));
         let outlook = self.ctx.side_effect("outlook", outlook).await;
-        let Decisions { starts, cancellations, wake_at } =
-            self.ledger.change(|ledger| ledger.decide(outlook, now));
+        let Decisions { starts, grants, cancellations, wake_at } =
+            self.ledger.change(|ledger| Round::decide(ledger, outlook, now));
         if !starts.is_empty() {
             let target = self.ledger.read(|ledger| ledger.schedule.target.clone());
-            let crew = self.order_start(Order::Start { target, runs: starts }).await?;
-            self.ledger.change(|ledger| ledger.assign_crew(&crew));
+            let launcher = self.order_start(Order::Start { target, runs: starts }).await?;
+            self.ledger.change(|ledger| ledger.assign_launcher(&launcher));
         }
-        for (date, crew) in cancellations {
-            if self.ctx.signal(&crew, ORDER, Order::Cancel(date)).await.is_err() {
-                self.forget_crew(&crew);
+        for id in grants {
+            if self.ctx.signal(&id, GRANT, ()).await.is_err() {
+                self.ledger.change(|ledger| ledger.forget_rerun(&id));
+                self.is_stale.set(true);
+            }
+        }
+        for (date, launcher) in cancellations {
+            if self.ctx.signal(&launcher, ORDER, Order::Cancel(date)).await.is_err() {
+                self.forget_launcher(&launcher);
             }
         }
         Ok(wake_at)
     }
 
-    /// Returns the id of the crew that took the order.
+    /// Returns the id of the launcher that took the order.
     async fn order_start(&mut self, order: Order) -> Result<String, Failure> {
         loop {
-            let crew = match &self.crew {
-                Some(crew) => crew.clone(),
-                None => {
-                    let call = self.ctx.shielded().child(CREW, self.ctx.id());
-                    let hired = call.on_parent_close(OnParentClose::Abandon).start().await?;
-                    self.crew.insert(hired.id().into()).clone()
-                }
+            let launcher = match &self.launcher {
+                Some(launcher) => launcher.clone(),
+                None => self.start_launcher().await?,
             };
-            match self.ctx.signal(&crew, ORDER, order.clone()).await {
-                Ok(()) => return Ok(crew),
-                Err(_) => self.forget_crew(&crew),
+            match self.ctx.signal(&launcher, ORDER, order.clone()).await {
+                Ok(()) => return Ok(launcher),
+                Err(_) => self.forget_launcher(&launcher),
             }
         }
     }
 
-    fn forget_crew(&mut self, crew: &str) {
-        self.crew.take_if(|current| current == crew);
-        self.ledger.change(|ledger| ledger.forget_crew(crew));
-        self.commanded.set(true);
+    async fn start_launcher(&mut self) -> Result<String, Failure> {
+        loop {
+            let call = self.ctx.shielded().child(LAUNCHER, self.ctx.id());
+            match call.on_parent_close(OnParentClose::Abandon).start().await {
+                Ok(launcher) => {
+                    let id = self.launcher.insert(launcher.id().into()).clone();
+                    self.watches.add_child(launcher);
+                    return Ok(id);
+                }
+                Err(_) if self.ctx.patched(EVERY_RUN_COUNTS) => {
+                    self.ctx.sleep(POLL_INTERVAL).await?;
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
     }
 
-    async fn wait(&self, until: Option<Timestamp>) -> Result<(), Failure> {
-        let Self { ctx, ledger, commanded, .. } = self;
+    fn forget_launcher(&mut self, launcher: &str) {
+        self.launcher.take_if(|current| current == launcher);
+        self.ledger.change(|ledger| ledger.forget_launcher(launcher));
+        self.is_stale.set(true);
+    }
+
+    async fn wait(&mut self, until: Option<Timestamp>) -> Result<Wake, Failure> {
+        let Self { ctx, ledger, is_stale, launcher, watches } = self;
+        let is_patched = ledger.read(|ledger| ledger.is_patched);
+        if is_patched {
+            let mut wanted = ledger.read(Ledger::to_watch);
+            wanted.extend(launcher.clone().map(Watched::Launcher));
+            ledger.read(|ledger| watches.set(ctx, &ledger.schedule.name, wanted));
+        }
+        let ended = async { if is_patched { watches.next_end().await } else { pending().await } };
         let alarm = async {
             match until {
                 Some(time) => ctx.sleep_until(time).await,
                 None => pending().await,
             }
         };
-        let mail = select(ctx.receive(REPORT), ctx.receive(DEFINE));
-        match select(mail, select(commanded.until(|it| *it), alarm)).await {
-            Either::Left(Either::Left(report)) => {
-                report.map(|report| ledger.change(|ledger| ledger.note_end(report)))
+        // Signals come first, so a launcher's last reports are read before its end is.
+        let signal = select(ctx.receive(REPORT), select(ctx.receive(DEFINE), ctx.receive(PLACE)));
+        let due = select(is_stale.until(|it| *it), alarm);
+        match select(signal, select(ended, due)).await {
+            Either::Left(Either::Left(report)) => report.map(Wake::Reported),
+            Either::Left(Either::Right(Either::Left(schedule))) => schedule.map(Wake::Defined),
+            Either::Left(Either::Right(Either::Right(request))) => request.map(Wake::Asked),
+            Either::Right(Either::Left((watched, run))) => Ok(Wake::Ended(watched, run)),
+            Either::Right(Either::Right(Either::Left(due) | Either::Right(due))) => {
+                due.map(|()| Wake::Due)
             }
-            Either::Left(Either::Right(schedule)) => {
-                schedule.map(|schedule| self.redefine(schedule))
-            }
-            Either::Right(Either::Left(woken) | Either::Right(woken)) => woken,
         }
     }
 }
@@ -199,10 +272,6 @@ fn obey(ledger: &mut Ledger, command: Command) {
         // A repeat of the request that is under way.
         Command::Backfill(_) if ledger.open_backfill().is_some() => {}
         Command::Backfill(backfill) => ledger.backfill = Some(*backfill),
-        Command::CancelBackfill => {
-            ledger.backfill.iter_mut().for_each(Filling::stop);
-            let runs = ledger.active.values_mut().filter(|run| run.kind == RunKind::Backfill);
-            runs.for_each(|run| run.want_cancelled());
-        }
+        Command::CancelBackfill => ledger.cancel_backfill(),
     }
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::BackfillProgress;
+use super::definition::{name_of_scheduler, scheduler_id};
 use super::ledger::{Ledger, Pause};
-use crate::Timestamp;
-use crate::schedule::{Dates, Occurrence, Timetable, run_id};
+use super::scheduler::{DEFINE, SCHEDULER, STATUS};
+use super::{BackfillProgress, Schedule};
+use crate::schedule::{Cadence, Dates, Occurrence, Timetable, run_id};
+use crate::{Client, Error, EventKind, History, RunInfo, Status, Timestamp, Workflow};
 
 /// Where a schedule stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,13 +27,17 @@ pub struct ScheduleStatus {
     pub max_active_runs: usize,
     /// Whether it is paused or withdrawn.
     pub paused: bool,
+    /// Whether the run that keeps it has [stalled](Status::Stalled), so that it starts no runs and
+    /// takes no commands. The note says why, and the other fields may then be out of date.
+    #[serde(default)]
+    pub stalled: bool,
     /// Why its timetable is starting no runs, unless an operator simply paused it.
     pub note: Option<String>,
     /// The timetable's latest run that has been started or skipped.
     pub last: Option<Occurrence>,
     /// The ids of its open runs.
     pub active: Vec<String>,
-    /// Triggered runs that wait for a place.
+    /// Triggered runs and reruns that wait for a place.
     pub queued: usize,
     /// Dates that [`Overlap::Skip`](super::Overlap::Skip) has left out.
     pub skipped: u64,
@@ -48,6 +54,34 @@ impl ScheduleStatus {
     /// How many of those are overdue.
     pub fn backlog(&self, now: Timestamp) -> u64 {
         self.timetable.due(self.last, now).total()
+    }
+
+    /// Where the schedule stands that this run keeps, even if the run cannot say.
+    pub(super) async fn read(client: &Client, scheduler: RunInfo) -> Result<Self, Error> {
+        let answer = client.handle(SCHEDULER, &scheduler.id).query(STATUS, ()).await;
+        let (mut status, scheduler) = match answer {
+            Ok(status) => (status, scheduler),
+            Err(error) => {
+                // Asking may be what has stalled it.
+                let scheduler = client.info(scheduler.key).await?;
+                if scheduler.status == Status::Running {
+                    return Err(error);
+                }
+                let history = client.history(scheduler.key).await.ok();
+                let ledger = history.as_ref().and_then(last_stored);
+                (Self::of(&ledger.unwrap_or_else(|| unreadable(&scheduler))), scheduler)
+            }
+        };
+        let id = scheduler_id(&status.name);
+        if scheduler.status == Status::Paused {
+            status.paused = true;
+            status.note = Some(format!("the run that keeps it is paused; resume the run `{id}`"));
+        } else if scheduler.status == Status::Stalled {
+            let reason = scheduler.reason.unwrap_or_default();
+            status.stalled = true;
+            status.note = Some(format!("the run that keeps it, `{id}`, is stalled: {reason}"));
+        }
+        Ok(status)
     }
 
     pub(super) fn of(ledger: &Ledger) -> Self {
@@ -71,12 +105,35 @@ impl ScheduleStatus {
             timetable: schedule.timetable.clone(),
             max_active_runs: schedule.max_active_runs,
             paused: ledger.pause.is_some() || ledger.withdrawal.is_some(),
+            stalled: false,
             note,
             last: ledger.last,
-            active: ledger.active.keys().map(id).collect(),
-            queued: ledger.triggered.len(),
+            active: ledger.active.keys().map(id).chain(ledger.placed_reruns().cloned()).collect(),
+            queued: ledger.triggered.len() + ledger.waiting_reruns.len(),
             skipped: ledger.skipped,
             backfill: ledger.backfill.as_ref().map(|backfill| backfill.progress.clone()),
         }
     }
+}
+
+/// The ledger that a scheduler began with, under the definitions that it has been sent since.
+fn last_stored(history: &History) -> Option<Ledger> {
+    let EventKind::Started(start) = &history.events().first()?.kind else { return None };
+    let mut ledger: Ledger = start.input.decode().ok()?;
+    for event in history.events() {
+        if let EventKind::SignalReceived { name, value, .. } = &event.kind
+            && name == DEFINE.name()
+            && let Ok(schedule) = value.decode()
+        {
+            ledger.redefine(schedule, event.at);
+        }
+    }
+    Some(ledger)
+}
+
+/// Stands for a ledger of which only the name is known, as when the codec is missing.
+fn unreadable(scheduler: &RunInfo) -> Ledger {
+    let timetable = Timetable::new(Cadence::Never, Timestamp::EPOCH);
+    let name = name_of_scheduler(&scheduler.id);
+    Ledger::new(Schedule::plain(name, timetable, Workflow::<(), ()>::new(""), ()))
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
-use super::{stored_as_text, to_jiff};
+use super::{INSTANT, from_jiff, stored_as_text, to_jiff};
 use crate::{Error, Timestamp};
 
 /// A time zone, parsed from a name such as `Asia/Seoul` or an offset such as `+09:00`.
@@ -25,6 +25,13 @@ impl Zone {
     /// What its clocks show at `time`, as in `2021-03-08 00:31:00 KST`.
     pub fn format(&self, time: Timestamp) -> String {
         self.at(time).strftime("%F %T %Z").to_string()
+    }
+
+    /// The first and last instants of the day that its clocks show at `time`.
+    pub(in crate::schedule) fn day_of(&self, time: Timestamp) -> Option<(Timestamp, Timestamp)> {
+        let first = self.at(time).start_of_day().ok()?;
+        let next = first.tomorrow().ok()?.start_of_day().ok()?;
+        Some((from_jiff(first.timestamp())?, from_jiff(next.timestamp())? - INSTANT))
     }
 
     pub(in crate::schedule) fn at(&self, time: Timestamp) -> jiff::Zoned {

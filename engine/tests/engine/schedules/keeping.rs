@@ -185,18 +185,15 @@ fn a_schedule_from_now_loses_no_date_to_daily_deploys() -> Outcome {
 }
 
 #[test]
-fn a_triggered_date_is_not_run_again() -> Outcome {
-    let (test, runs) = reporting(SECOND, &[]);
-    test.define_schedule(daily("2030-01-01")).wait()?;
-    let trigger = Trigger::new().logical_date(at("2030-01-01"));
-    assert_eq!(
-        test.schedule("sales").trigger(trigger.clone()).wait()?,
-        "sales@2030-01-01T00:00:00Z"
-    );
-    test.advance(2 * DAY)?;
-    let kinds: Vec<_> = runs.entries().iter().map(|run| run.kind).collect();
-    assert_eq!(kinds, [RunKind::Manual, RunKind::Scheduled]);
-    assert_refused(test.schedule("sales").trigger(trigger).wait(), &["for that logical date"]);
+fn a_duration_steps_from_1970_once_a_date_is_not_caught_up() -> Outcome {
+    for (catchup, first) in [(true, "2029-12-30 03:00"), (false, "2029-12-31 00:00")] {
+        let (test, runs) = reporting(SECOND, &[]);
+        let timetable = timetable("1d", "2029-12-30 03:00").catchup(catchup);
+        test.define_schedule(Schedule::new("sales", timetable, REPORT, ())).wait()?;
+        test.advance(2 * DAY)?;
+        let dates: Vec<_> = runs.entries().iter().map(|run| run.logical_date).collect();
+        assert_eq!(dates, [at(first), at(first) + DAY, at(first) + 2 * DAY]);
+    }
     Ok(())
 }
 

@@ -4,7 +4,10 @@ mod airflow;
 mod backfills;
 mod calendar;
 mod keeping;
+mod limits;
 mod properties;
+mod repairs;
+mod triggers;
 
 use musher::schedule::*;
 
@@ -30,10 +33,13 @@ fn daily(start: &str) -> Schedule {
 fn reporting(takes: Duration, fails: &'static [&str]) -> (TestEngine, Ledger<ScheduledRun>) {
     const NOTE: Activity<ScheduledRun, bool> = Activity::new("note");
     let (runs, notes) = Ledger::<ScheduledRun>::pair();
-    let report = move |ctx: Context, run| async move {
-        let succeeds = ctx.call(NOTE, run).await?;
-        ctx.sleep(takes).await?;
-        if succeeds { Ok(()) } else { Err(Failure::new("no figures")) }
+    let report = move |ctx: Context, run: ScheduledRun| async move {
+        let work = async {
+            let succeeds = ctx.call(NOTE, run).await?;
+            ctx.sleep(takes).await?;
+            if succeeds { Ok(()) } else { Err(Failure::new("no figures")) }
+        };
+        within_limit(&ctx, "sales", work).await
     };
     let note = move |_: &Attempt, run: ScheduledRun| {
         let succeeds = !fails.contains(&&*run.ds()) || days(&notes).contains(&run.ds());
@@ -47,4 +53,22 @@ fn reporting(takes: Duration, fails: &'static [&str]) -> (TestEngine, Ledger<Sch
 
 fn days(runs: &Ledger<ScheduledRun>) -> Vec<String> {
     runs.entries().iter().map(ScheduledRun::ds).collect()
+}
+
+fn id_of(date: &str) -> String {
+    run_id("sales", at(date))
+}
+
+fn trigger(client: &Client, date: &str) -> Result<String, Error> {
+    client.schedule("sales").trigger(Trigger::new().logical_date(at(date))).wait()
+}
+
+/// How many runs begin in each of the next hours.
+fn hourly_starts(test: &TestEngine, runs: &Ledger<ScheduledRun>, hours: usize) -> Vec<usize> {
+    let next_hour = |_| {
+        let before = runs.entries().len();
+        test.advance(HOUR).unwrap();
+        runs.entries().len() - before
+    };
+    (0..hours).map(next_hour).collect()
 }

@@ -8,16 +8,20 @@ use futures_util::stream::FuturesUnordered;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::EVERY_RUN_COUNTS;
 use super::definition::{Target, scheduler_id};
-use crate::schedule::{ScheduledRun, run_id};
+use super::lookup::{POLL_INTERVAL, look_up, wait_for_end};
+use crate::schedule::{RunKind, ScheduledRun, run_id};
 use crate::{
-    Context, Either, Failure, FailureKind, OnParentClose, Reuse, Signal, Timestamp, Workflow,
-    select,
+    Child, Context, Either, Failure, FailureKind, OnCancel, OnParentClose, Reuse, Signal,
+    Timestamp, Workflow, select,
 };
 
 /// Its input is the scheduler's id.
-pub(super) const CREW: Workflow<String, ()> = Workflow::new("musher.schedule.crew");
+pub(super) const LAUNCHER: Workflow<String, ()> = Workflow::new("musher.schedule.crew");
 pub(super) const ORDER: Signal<Order> = Signal::new("order");
+/// The run of this date has started, so it need not be ordered again if its launcher is lost.
+pub(super) const STARTED: Signal<Timestamp> = Signal::new("started");
 pub(super) const REPORT: Signal<Report> = Signal::new("report");
 
 pub(super) const SCHEDULE_LABEL: &str = "schedule";
@@ -73,7 +77,7 @@ impl Serialize for Unread {
     }
 }
 
-pub(super) async fn work(ctx: Context, scheduler: String) -> Result<(), Failure> {
+pub(super) async fn serve_orders(ctx: Context, scheduler: String) -> Result<(), Failure> {
     // Its scheduler counts on a report of every run, so it does not give way to cancellation.
     let ctx = ctx.shielded();
     let mut open = FuturesUnordered::new();
@@ -94,8 +98,9 @@ pub(super) async fn work(ctx: Context, scheduler: String) -> Result<(), Failure>
                     for (run, reuse) in runs {
                         let (canceller, cancelled) = oneshot::channel();
                         cancellers.insert(run.logical_date, canceller);
-                        let errand = Errand { target: target.clone(), run, reuse, cancelled };
-                        open.push(errand.run_and_report(&ctx, &scheduler));
+                        let (ctx, scheduler, target) = (&ctx, &*scheduler, target.clone());
+                        let launch = Launch { ctx, scheduler, target, run, reuse };
+                        open.push(launch.run_and_report(cancelled));
                     }
                 }
                 Order::Cancel(date) => _ = cancellers.remove(&date).map(|it| it.send(())),
@@ -106,39 +111,28 @@ pub(super) async fn work(ctx: Context, scheduler: String) -> Result<(), Failure>
     Ok(())
 }
 
-struct Errand {
+/// One date, from its order to its report.
+struct Launch<'a> {
+    ctx: &'a Context,
+    scheduler: &'a str,
     target: Target,
     run: ScheduledRun,
     reuse: Reuse,
-    cancelled: oneshot::Receiver<()>,
 }
 
-impl Errand {
-    async fn run_and_report(self, ctx: &Context, scheduler: &str) -> Result<(), Failure> {
+impl Launch<'_> {
+    async fn run_and_report(self, cancelled: oneshot::Receiver<()>) -> Result<(), Failure> {
         let logical_date = self.run.logical_date;
-        let outcome = self.run(ctx).await.unwrap_or(Outcome::Failed);
-        ctx.signal(scheduler, REPORT, Report { logical_date, outcome }).await
+        let outcome = self.run(cancelled).await.unwrap_or(Outcome::Failed);
+        self.ctx.signal(self.scheduler, REPORT, Report { logical_date, outcome }).await
     }
 
-    async fn run(self, ctx: &Context) -> Result<Outcome, Failure> {
-        let Self { target, run, reuse, cancelled } = self;
-        let workflow = Workflow::<_, Unread>::named(&target.workflow);
-        let mut call = ctx
-            .child(workflow, target.input_for(&run)?)
-            .id(run_id(&run.schedule, run.logical_date))
-            .reuse(reuse)
-            .on_parent_close(OnParentClose::Abandon);
-        for (name, value) in target.labels {
-            call = call.label(name, value);
+    async fn run(&self, cancelled: oneshot::Receiver<()>) -> Result<Outcome, Failure> {
+        let Some(mut child) = self.start().await? else { return Ok(Outcome::Existed) };
+        if self.ctx.patched(EVERY_RUN_COUNTS) {
+            // It fails only if the schedule has been removed.
+            _ = self.ctx.signal(self.scheduler, STARTED, self.run.logical_date).await;
         }
-        if let Some(limit) = target.timeout {
-            call = call.timeout(limit);
-        }
-        let call = call.label(SCHEDULE_LABEL, run.schedule).label(KIND_LABEL, run.kind.to_string());
-        let mut child = match call.start().await {
-            Err(failure) if failure.kind() == FailureKind::Refused => return Ok(Outcome::Existed),
-            started => started?,
-        };
         let result = match select(&mut child, cancelled).await {
             Either::Left(result) => result,
             Either::Right(order) => {
@@ -147,5 +141,49 @@ impl Errand {
             }
         };
         result.map(|_| Outcome::Succeeded)
+    }
+
+    /// Gives `None` if the date has had its run. A manual run that merely has the date's id is
+    /// waited for, and then gives the id up.
+    async fn start(&self) -> Result<Option<Child<Unread>>, Failure> {
+        let (ctx, id) = (self.ctx, run_id(&self.run.schedule, self.run.logical_date));
+        let mut reuse = self.reuse;
+        loop {
+            match self.start_child(&id, reuse).await {
+                Err(failure) if failure.kind() == FailureKind::Refused => {}
+                started => return started.map(Some),
+            }
+            if self.run.kind == RunKind::Manual || !ctx.patched(EVERY_RUN_COUNTS) {
+                return Ok(None);
+            }
+            match look_up(ctx, &id).await? {
+                Some(holder) if holder.covers(&self.run) => return Ok(None),
+                Some(holder) if holder.status.is_open() => _ = wait_for_end(ctx, &id).await?,
+                Some(_) if reuse != Reuse::IfFinished => reuse = Reuse::IfFinished,
+                // The refusal had a cause that has passed, or one that was not the id.
+                _ => ctx.sleep(POLL_INTERVAL).await?,
+            }
+        }
+    }
+
+    async fn start_child(&self, id: &str, reuse: Reuse) -> Result<Child<Unread>, Failure> {
+        let Self { ctx, target, run, .. } = self;
+        let workflow = Workflow::<_, Unread>::named(&target.workflow);
+        let mut call = ctx
+            .child(workflow, target.input_for(run)?)
+            .id(id)
+            .reuse(reuse)
+            .on_cancel(OnCancel::Wait)
+            .on_parent_close(OnParentClose::Abandon);
+        for (name, value) in &target.labels {
+            call = call.label(name, value);
+        }
+        if let Some(limit) = target.timeout {
+            call = call.timeout(limit);
+        }
+        call.label(SCHEDULE_LABEL, &run.schedule)
+            .label(KIND_LABEL, run.kind.to_string())
+            .start()
+            .await
     }
 }
