@@ -53,12 +53,17 @@ pub(super) fn run(Args { named, date, conf, wait }: Args, context: &Context) -> 
     Ok(if details.run.status == Status::Completed { Exit::Success } else { Exit::Unsuccessful })
 }
 
-/// A triggered run exists only once its schedule has a place for it.
-fn wait_for_start(reached: &Reached, id: &str) -> Result<()> {
-    while reached.session.call(GetRun { id: id.into(), key: None, wait_seconds: None }).is_err() {
+/// A triggered run exists only once its schedule has a place for it. Until then, the id may be that
+/// of a manual run which has ended, and which this one will take it from.
+fn wait_for_start(reached: &Reached, id: &String) -> Result<()> {
+    loop {
         // This fails if the engine or the schedule is gone.
-        reached.look_again()?;
+        let schedule = reached.look_again()?;
+        let found = reached.session.call(GetRun { id: id.clone(), key: None, wait_seconds: None });
+        let is_open = found.is_ok_and(|details| details.run.status.is_open());
+        if !schedule.triggered.contains(id) && (is_open || !schedule.active.contains(id)) {
+            return Ok(());
+        }
         std::thread::sleep(POLL_INTERVAL);
     }
-    Ok(())
 }

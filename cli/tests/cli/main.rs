@@ -3,6 +3,7 @@
 mod access;
 mod connection_strings;
 mod dags;
+mod dates;
 mod help;
 mod oozie;
 mod service;

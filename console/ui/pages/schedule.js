@@ -22,8 +22,9 @@ export const schedule = {
     const coming = schedule.coming.map((it) =>
       ui.row(it.logical_date, moment(it.logical_date), it.local_time, ui.when(it.run_after)),
     );
+    const state = schedule.stalled ? "stalled" : schedule.paused && "paused";
     const content = [
-      ui.heading([name, " ", schedule.paused && ui.badge("paused")], buttons(schedule)),
+      ui.heading([name, " ", state && ui.badge(state)], buttons(schedule)),
       ui.facts([
         ["Workflow", schedule.workflow],
         ["Timetable", schedule.timetable],

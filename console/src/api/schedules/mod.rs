@@ -42,6 +42,9 @@ pub struct Schedule {
     pub active: Vec<String>,
     /// Runs that are due, triggered or to be run again, and wait for a place.
     pub waiting: u64,
+    /// The ids that the triggered ones will have.
+    #[serde(default)]
+    pub triggered: Vec<String>,
     /// Its next five runs.
     pub coming: Vec<Coming>,
     /// Its latest backfill.
@@ -81,6 +84,7 @@ impl From<ScheduleStatus> for Schedule {
             stalled: status.stalled,
             note: status.note,
             active: status.active,
+            triggered: status.triggered,
             backfill: status.backfill.map(BackfillProgress::from),
         }
     }

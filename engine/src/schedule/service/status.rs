@@ -39,6 +39,9 @@ pub struct ScheduleStatus {
     pub active: Vec<String>,
     /// Triggered runs and reruns that wait for a place.
     pub queued: usize,
+    /// The ids that the triggered ones will have.
+    #[serde(default)]
+    pub triggered: Vec<String>,
     /// Dates that [`Overlap::Skip`](super::Overlap::Skip) has left out.
     pub skipped: u64,
     /// Its latest backfill.
@@ -110,6 +113,7 @@ impl ScheduleStatus {
             last: ledger.last,
             active: ledger.active.keys().map(id).chain(ledger.placed_reruns().cloned()).collect(),
             queued: ledger.triggered.len() + ledger.waiting_reruns.len(),
+            triggered: ledger.triggered.iter().map(|run| id(&run.logical_date)).collect(),
             skipped: ledger.skipped,
             backfill: ledger.backfill.as_ref().map(|backfill| backfill.progress.clone()),
         }

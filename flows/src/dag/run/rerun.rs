@@ -4,7 +4,6 @@ use musher::{Client, Error, Pending, Reuse, Timestamp};
 
 use super::board::Board;
 use super::{CLEAR, DAG, Plan, STANDING};
-use crate::dag::{DagFile, ReadOptions};
 
 /// Clears these tasks of a DAG's run and all that follow them, and gives the names of those that
 /// will be run or judged again. With no names, it clears those that failed.
@@ -33,10 +32,7 @@ async fn clear(client: &Client, id: &str, tasks: &[String]) -> Result<Vec<String
     }
     let mut run = handle.query(STANDING, ()).await?;
     let Plan { dag, earlier } = &mut run.input;
-    if dag.about.file.exists() {
-        let file = DagFile::read(&dag.about.file, &ReadOptions::default());
-        *dag = file.choose(Some(dag.id()))?.clone();
-    }
+    *dag = dag.read_again()?;
     let mut board = Board::new(dag.tasks.clone(), earlier.clone(), Timestamp::now());
     let cleared =
         board.to_clear(tasks).map_err(|failure| Error::Invalid(failure.message().into()))?;
