@@ -36,7 +36,7 @@ mod traps;
 pub use cadence::Cadence;
 pub use cron::Cron;
 pub use dates::Dates;
-pub use run::{RunKind, ScheduledRun, logical_date_of, run_id};
+pub use run::{RunKind, ScheduledRun, logical_date_of, run_id, schedule_of};
 pub use service::{
     Backfill, BackfillProgress, DryRun, Overlap, PlannedDate, Reprocess, Schedule, ScheduleHandle,
     ScheduleStatus, Trigger, within_limit,

@@ -23,6 +23,11 @@ pub fn logical_date_of(id: &str) -> Option<Timestamp> {
     id.rsplit_once('@')?.1.parse().ok()
 }
 
+/// The name of the schedule in a [`run_id`].
+pub fn schedule_of(id: &str) -> Option<&str> {
+    logical_date_of(id).and(id.rsplit_once('@')).map(|(schedule, _)| schedule)
+}
+
 /// What brought a run about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
