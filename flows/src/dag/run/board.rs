@@ -92,6 +92,44 @@ impl Board {
         self.reconsider(now);
     }
 
+    /// Takes the tasks of an edited file, ahead of a [`clear`](Self::clear).
+    ///
+    /// Tries know their tasks by position, so new tasks go last. One that the file has lost is
+    /// stopped, and leaves a position that has no name and no edges.
+    pub(super) fn replace_tasks(&mut self, tasks: Vec<Task>) {
+        let known = std::mem::take(&mut self.positions);
+        let mut placed = Vec::new();
+        for task in &tasks {
+            let position = known.get(&task.id).copied().unwrap_or(self.tasks.len());
+            if position == self.tasks.len() {
+                self.tasks.push(task.clone());
+                self.progress.push(Progress::default());
+            }
+            self.positions.insert(task.id.clone(), position);
+            placed.push(position);
+        }
+        for (mut task, &position) in tasks.into_iter().zip(&placed) {
+            task.upstream.iter_mut().for_each(|before| *before = placed[*before]);
+            let node = &mut self.progress[position].node;
+            (node.name, node.kind) = (task.id.clone(), task.operator.kind().into());
+            self.tasks[position] = task;
+        }
+        for (_, lost) in known.into_iter().filter(|(id, _)| !self.positions.contains_key(id)) {
+            self.tasks[lost].upstream.clear();
+            self.progress[lost].reset();
+            self.progress[lost].node.state = NodeState::Skipped;
+            self.cleared.push(lost);
+        }
+        self.after = downstream(&self.tasks);
+        std::mem::take(&mut self.ready).into_iter().for_each(|(_, task)| self.make_ready(task));
+    }
+
+    /// Each task but those that the file has [lost](Self::replace_tasks).
+    pub(super) fn present(&self) -> impl Iterator<Item = &Progress> {
+        let is_present = |task: &usize| self.positions.get(&self.tasks[*task].id) == Some(task);
+        self.all().filter(is_present).map(|task| &self.progress[task])
+    }
+
     /// The most urgent task that may begin a try, other than those that are `busy`.
     pub(super) fn take_ready(&mut self, is_busy: impl Fn(usize) -> bool) -> Option<usize> {
         let next = *self.ready.iter().find(|(_, task)| !is_busy(*task))?;
@@ -197,7 +235,7 @@ impl Board {
         });
         Graph {
             name: name.into(),
-            nodes: self.progress.iter().map(masked).collect(),
+            nodes: self.present().map(masked).collect(),
             edges: edges.collect(),
         }
     }

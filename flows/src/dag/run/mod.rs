@@ -4,6 +4,7 @@ pub(super) mod attempt;
 mod board;
 pub(super) mod pool;
 pub(super) mod programs;
+mod reload;
 mod rerun;
 
 use std::collections::BTreeMap;
@@ -13,7 +14,7 @@ use std::pin::pin;
 use futures_util::future::{AbortHandle, LocalBoxFuture, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use musher::schedule::ScheduledRun;
+use musher::schedule::{ScheduledRun, within_limit};
 use musher::{Context, Either, Failure, Query, State, Update, Workflow, select};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -66,28 +67,31 @@ pub(super) async fn run_dag(ctx: Context, run: ScheduledRun<Plan>) -> Result<(),
     let (dates, Plan { dag, earlier }) = (run.with_input(()), run.input);
     let is_rerun = !earlier.is_empty();
     let board = ctx.state(Board::new(dag.tasks.clone(), earlier, ctx.now()));
+    let dag = ctx.shielded().state(dag);
     answer_requests(&ctx, &board, &dag, &dates);
+    reload::accept_reloads(&ctx, &board, &dag);
     let (under_way, stops) = Default::default();
-    Runner { ctx: &ctx, dag: &dag, dates: &dates, board, under_way, stops, tries: 0 }.run().await?;
-    if is_rerun && dag.depends_on_past {
+    let runner = Runner { ctx: &ctx, dag: &dag, dates: &dates, board, under_way, stops, tries: 0 };
+    within_limit(&ctx, &dates.schedule, runner.run()).await?;
+    if is_rerun && dag.read(|dag| dag.depends_on_past) {
         dates.report_mended(&ctx).await;
     }
     Ok(())
 }
 
-fn answer_requests(ctx: &Context, board: &State<Board>, dag: &Dag, dates: &ScheduledRun) {
-    let (name, run) = (dag.id().to_owned(), dates.with_input(Plan::from(dag.clone())));
-    let given = [dag.about.params.clone(), dates.conf.clone()].map(Value::from);
+fn answer_requests(ctx: &Context, board: &State<Board>, dag: &State<Dag>, dates: &ScheduledRun) {
+    let (current, conf) = (dag.clone(), dates.conf.clone());
     board.on_query(GRAPH, move |board, ()| {
+        let about = current.read(|dag| dag.about.clone());
+        let given = [about.params, conf.clone()].map(Value::from);
         let mut secrets = Secrets::default();
         given.iter().for_each(|values| secrets.search_json(values));
-        board.graph(&name, &secrets)
+        board.graph(&about.id, &secrets)
     });
+    let (current, dates) = (dag.clone(), dates.clone());
     board.on_query(STANDING, move |board, ()| {
-        let mut run = run.clone();
-        run.input.earlier =
-            board.progress.iter().map(|it| (it.node.name.clone(), it.clone())).collect();
-        run
+        let earlier = board.present().map(|it| (it.node.name.clone(), it.clone())).collect();
+        dates.with_input(Plan { dag: current.get(), earlier })
     });
     let ctx = ctx.clone();
     board.on_update(
@@ -110,7 +114,7 @@ enum Step {
 
 struct Runner<'a> {
     ctx: &'a Context,
-    dag: &'a Dag,
+    dag: &'a State<Dag>,
     dates: &'a ScheduledRun,
     board: State<Board>,
     /// Tries, and the waits between them, each with its task. A task has at most one.
@@ -121,13 +125,8 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     async fn run(mut self) -> Result<(), Failure> {
-        let (ctx, timeout) = (self.ctx, self.dag.timeout);
-        let mut deadline = pin!(async {
-            match timeout {
-                Some(limit) => ctx.sleep(limit).await.map(|()| limit),
-                None => Err(ctx.cancelled().await),
-            }
-        });
+        let ctx = self.ctx;
+        let mut deadline = pin!(reload::deadline(ctx, self.dag.clone()));
         let end = loop {
             self.stop_cleared();
             self.begin_tries();
@@ -157,7 +156,7 @@ impl Runner<'_> {
     }
 
     fn begin_tries(&mut self) {
-        while self.tries < self.dag.max_active_tasks
+        while self.tries < self.dag.read(|dag| dag.max_active_tasks)
             && let Some(task) =
                 self.board.change(|it| it.take_ready(|it| self.stops.contains_key(&it)))
         {
@@ -167,7 +166,7 @@ impl Runner<'_> {
                 Scope {
                     try_number: progress.tries,
                     run: self.dates.clone(),
-                    dag: self.dag.about.clone(),
+                    dag: self.dag.read(|dag| dag.about.clone()),
                     task: board.tasks[task].clone(),
                     results: board.results_for(task),
                 }
@@ -198,9 +197,9 @@ impl Runner<'_> {
     }
 
     fn retry_or_fail(&mut self, task: usize, failure: &Failure) {
-        let (retries, message) = (&self.dag.tasks[task].retries, Some(failure.message().into()));
+        let message = Some(failure.message().into());
         let delay = self.board.change(|board| {
-            let progress = &mut board.progress[task];
+            let (retries, progress) = (&board.tasks[task].retries, &mut board.progress[task]);
             if failure.is_permanent() || progress.retries >= retries.count {
                 board.settle(task, NodeState::Failed, message, self.ctx.now());
                 return None;

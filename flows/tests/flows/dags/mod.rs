@@ -3,6 +3,7 @@
 mod folder;
 mod python;
 mod reading;
+mod reruns;
 mod running;
 mod templates;
 
