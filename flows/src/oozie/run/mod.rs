@@ -18,6 +18,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use futures_util::future::join;
+use musher::schedule::{schedule_of, within_limit};
 use musher::{Builder, ChildCall, Context, Failure, State, Workflow};
 use serde::{Deserialize, Serialize};
 
@@ -155,7 +156,11 @@ async fn run(ctx: Context, mut start: Start, has_origin: bool) -> Result<(), Fai
     let calls = Calls::new(&ctx);
     let job = Job { calls, pinned: &pinned, definition, start, board, notifier, naming };
     // The walk owns the job, so that its end tells the deliveries that no more will come.
-    join(job.walk(&ctx), deliveries).await.0
+    let work = async { join(job.walk(&ctx), deliveries).await.0 };
+    match schedule_of(&ctx.id()) {
+        Some(schedule) => within_limit(&ctx, schedule, work).await,
+        None => work.await,
+    }
 }
 
 fn failed(message: impl std::fmt::Display) -> Failure {
