@@ -8,6 +8,7 @@ import * as ui from "../widgets.js";
 
 const DATES = 200;
 const TIME_FIELD = { type: "datetime-local", step: 1 };
+const LIMIT_FIELD = { type: "number", min: 1, required: false };
 
 /** @type {Page} */
 export const schedule = {
@@ -116,8 +117,13 @@ function buttons({ name, paused }) {
 /** @param {string} name */
 function trigger(name) {
   const now = new Date().toISOString().slice(0, 19);
+  const extent = ui.select("extent", [
+    ["moment", "That moment"],
+    ["day", "That day's scheduled run, if it has exactly one"],
+  ]);
   const fields = [
     textField("Logical date, in UTC", "date", { ...TIME_FIELD, value: now }),
+    ui.field("Take it as", extent),
     jsonField("Values for the run", "conf", "{}"),
   ];
   ask(
@@ -126,6 +132,7 @@ function trigger(name) {
       const request = {
         name,
         logical_date: timeOf(value("date")),
+        whole_day: value("extent") === "day",
         conf: jsonOf(value("conf"), "{}"),
       };
       return `Triggered ${(await post("schedule/trigger", request)).id}.`;
@@ -144,13 +151,15 @@ function backfill(name, date) {
     textField("From, in UTC", "from", { ...TIME_FIELD, value: date }),
     textField("To, in UTC", "to", { ...TIME_FIELD, value: date }),
     ui.field("Dates that have a run", again),
+    textField("Runs at once, if not within the schedule's limit", "limit", LIMIT_FIELD),
   ];
   ask(
     { verb: "Backfill", text: `\`${name}\` runs for each logical date in this range.`, fields },
     async (value) => {
       const range = { from: timeOf(value("from")) ?? "", to: timeOf(value("to")) ?? "" };
       const reprocess = /** @type {Api["Reprocess"]} */ (value("reprocess"));
-      const { total } = await post("schedule/backfill", { name, ...range, reprocess });
+      const limit = { max_active_runs: Number(value("limit")) || undefined };
+      const { total } = await post("schedule/backfill", { name, ...range, reprocess, ...limit });
       return `Backfilling. Dates in the range: ${count(total)}.`;
     },
   );

@@ -9,13 +9,15 @@ export const schedules = {
   async draw(query) {
     const { schedules, next } = await get("schedules", { after: query.get("after") ?? undefined });
     const rows = schedules.map(
-      ({ name, workflow, timetable, paused, note, active, coming: [first] }) =>
+      ({ name, workflow, timetable, paused, stalled, note, active, coming: [first] }) =>
         ui.row(
           name,
           ui.stop(ui.address("schedule", { name }), name),
           workflow,
           timetable,
-          paused ? ui.badge("paused") : first && ui.when(first.run_after),
+          stalled || paused
+            ? ui.badge(stalled ? "stalled" : "paused")
+            : first && ui.when(first.run_after),
           active.length,
           ui.prose(note ?? ""),
         ),

@@ -11,7 +11,7 @@ use super::lookup::Found;
 use super::scheduler::{COMMAND, Command, DEFINE, LOOK, SCHEDULER};
 use super::{Backfill, BackfillProgress, DryRun, PlannedDate, Schedule, ScheduleStatus, Trigger};
 use crate::schedule::{RunKind, ScheduledRun, run_id};
-use crate::{Client, Error, Filter, Pending, Reuse, RunHandle, Timestamp, Workflow};
+use crate::{Client, Error, Filter, Pending, Reuse, RunHandle, Status, Timestamp, Workflow};
 
 /// Schedules. The engine needs [`Builder::enable_schedules`](crate::Builder::enable_schedules).
 impl Client {
@@ -120,7 +120,16 @@ impl ScheduleHandle {
 
     /// Ends the schedule and forgets its place. Its runs are left as they are.
     pub fn remove(&self) -> Pending<()> {
-        self.naming(self.scheduler().cancel())
+        let scheduler = self.scheduler();
+        let (info, ended, cancelled) = (scheduler.info(), scheduler.result(), scheduler.cancel());
+        self.naming(self.client.in_steps(async move {
+            cancelled.await?;
+            // A definition that reached it while it was ending would end with it.
+            if info.await?.status == Status::Running {
+                _ = ended.await;
+            }
+            Ok(())
+        }))
     }
 
     /// Asks for one run, and answers with the id that it has once the schedule has a place for it.

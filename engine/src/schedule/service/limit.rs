@@ -51,6 +51,8 @@ pub async fn within_limit<T>(
     };
     // It fails only if the schedule has been removed.
     _ = ctx.signal(&scheduler, PLACE, PlaceRequest::Release(ctx.id())).await;
+    // A place may have come just as the run was cancelled.
+    _ = ctx.try_receive(GRANT);
     result
 }
 

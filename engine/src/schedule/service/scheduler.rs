@@ -48,8 +48,15 @@ pub(super) async fn keep_schedule(ctx: Context, ledger: Ledger) -> Result<(), Fa
         // It fails only if the launcher has gone already.
         _ = ctx.signal(launcher, ORDER, Order::Retire).await;
     }
-    outcome?;
+    outcome.inspect_err(|_| discard_reports(&ctx))?;
     ctx.continue_as_new(SCHEDULER, scheduler.ledger.get()).await
+}
+
+/// A schedule that has been removed has no use for them, and they would count as unread.
+fn discard_reports(ctx: &Context) {
+    while ctx.try_receive(STARTED).is_some() {}
+    while ctx.try_receive(REPORT).is_some() {}
+    while ctx.try_receive(PLACE).is_some() {}
 }
 
 struct Scheduler {

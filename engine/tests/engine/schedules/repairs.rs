@@ -92,3 +92,17 @@ fn a_stalled_schedule_is_listed_with_its_reason() -> Outcome {
     assert!(!test.schedules().wait()?[0].stalled);
     Ok(())
 }
+
+#[test]
+fn a_removed_schedule_has_ended_and_can_be_defined_again_at_once() -> Outcome {
+    let code = Engine::builder().enable_schedules().workflow(REPORT, |ctx, _| ctx.sleep(HOUR));
+    let engine = code.open_store(std::sync::Arc::new(musher::store::MemoryStore::new()))?;
+    for _ in 0..20 {
+        engine.define_schedule(daily("2020-01-01").begin_paused("not yet")).wait()?;
+        // With a launcher to retire, it takes more than one commit to end.
+        engine.schedule("sales").trigger(Trigger::new()).wait()?;
+        engine.schedule("sales").remove().wait()?;
+        assert_refused(engine.schedule("sales").status().wait(), &["no schedule"]);
+    }
+    Ok(())
+}
