@@ -1,5 +1,6 @@
 //! DAG files: reading them, running them, and watching a folder of them.
 
+mod dates;
 mod folder;
 mod python;
 mod reading;
