@@ -24,9 +24,9 @@ const LIMIT_FOR_JSON: usize = 10_000;
   musher preview --schedule @daily --start today --timezone Asia/Seoul --fire tick
   musher preview examples/dags/hello.yml --from 2021-03-07 --to '2021-03-07 01:00'")]
 pub(crate) struct Args {
-    /// A DAG's file, in place of --schedule and --start
+    /// A DAG's file or a folder of them, in place of --schedule and --start
     path: Option<PathBuf>,
-    /// Which of the file's DAGs
+    /// Which of its DAGs
     #[arg(long, value_name = "ID", requires = "path")]
     dag: Option<String>,
     /// A cron expression, a preset such as @daily, or a duration such as 10m
@@ -69,6 +69,8 @@ pub(crate) struct Args {
 
 #[derive(Serialize)]
 struct Preview {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dag: Option<String>,
     description: String,
     count: u64,
     runs: Vec<Run>,
@@ -84,28 +86,37 @@ struct Run {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
-    let mut timetable = Timetable::new(Cadence::Never, Timestamp::EPOCH);
-    if let Some(path) = &args.path {
-        let mut options = dags::read_options();
-        options.now = Some(dags::date(
-            args.now.as_deref(),
-            &args.timezone.clone().unwrap_or_else(Zone::utc),
-        )?);
-        let Some(dag) = dags::read(path, args.dag.as_deref(), &options)? else {
-            return Ok(Exit::Unsuccessful);
-        };
-        timetable = dag.timetable().clone();
+    let Some(path) = &args.path else {
+        args.show(None, Timetable::new(Cadence::Never, Timestamp::EPOCH), context)?;
+        return Ok(Exit::Success);
+    };
+    let mut options = dags::read_options();
+    let zone = args.timezone.clone().unwrap_or_else(Zone::utc);
+    options.now = Some(dags::date(args.now.as_deref(), &zone)?);
+    let (dags, is_whole) = if path.is_dir() {
+        dags::read_folder(path, args.dag.as_deref(), &options)?
+    } else {
+        dags::read(path, args.dag.as_deref(), &options)?
+            .map_or((Vec::new(), false), |dag| (vec![dag], true))
+    };
+    for dag in dags {
+        args.show(path.is_dir().then(|| dag.id().into()), dag.timetable().clone(), context)?;
     }
-    timetable.zone = args.timezone.clone().unwrap_or(timetable.zone);
-    let now = dags::date(args.now.as_deref(), &timetable.zone)?;
-    args.amend(&mut timetable, now)?;
-    let limit = if context.output.json { LIMIT_FOR_JSON } else { LIMIT_FOR_PEOPLE };
-    let preview = args.preview(&timetable, now, args.limit.map_or(limit, |it| it as usize))?;
-    context.output.show(&preview, |preview| args.describe(preview, &timetable, now))?;
-    Ok(Exit::Success)
+    Ok(if is_whole { Exit::Success } else { Exit::Unsuccessful })
 }
 
 impl Args {
+    /// `dag` is the id, where there may be several.
+    fn show(&self, dag: Option<String>, mut timetable: Timetable, context: &Context) -> Result<()> {
+        timetable.zone = self.timezone.clone().unwrap_or(timetable.zone);
+        let now = dags::date(self.now.as_deref(), &timetable.zone)?;
+        self.amend(&mut timetable, now)?;
+        let usual = if context.output.json { LIMIT_FOR_JSON } else { LIMIT_FOR_PEOPLE };
+        let limit = self.limit.map_or(usual, |it| it as usize);
+        let preview = Preview { dag, ..self.preview(&timetable, now, limit)? };
+        context.output.show(&preview, |preview| self.describe(preview, &timetable, now))
+    }
+
     fn amend(&self, timetable: &mut Timetable, now: Timestamp) -> Result<()> {
         timetable.start = time(&self.start, timetable, now)?.unwrap_or(timetable.start);
         timetable.end = time(&self.end, timetable, now)?.or(timetable.end);
@@ -139,11 +150,11 @@ impl Args {
             (dates.total(), dates.take(limit).map(scheduled).collect(), next.map(scheduled))
         };
         let warnings = timetable.traps(now, &dags::local_zone());
-        Ok(Preview { description: timetable.to_string(), count, runs, next, warnings })
+        Ok(Preview { dag: None, description: timetable.to_string(), count, runs, next, warnings })
     }
 
     fn describe(&self, preview: &Preview, timetable: &Timetable, now: Timestamp) -> String {
-        let Preview { description, count, runs, next, warnings } = preview;
+        let Preview { dag, description, count, runs, next, warnings } = preview;
         let now = crate::output::time(now);
         let fires = match (&timetable.cadence, timetable.fire) {
             (Cadence::Once | Cadence::Never, _) => "",
@@ -160,7 +171,8 @@ impl Args {
             (1, _) => format!("1 run is due by {now}."),
             _ => format!("{count} runs are due by {now}."),
         };
-        let mut parts = vec![format!("Runs {description}.{fires}\n{summary}")];
+        let subject = dag.as_ref().map_or("Runs".into(), |id| format!("{id} runs"));
+        let mut parts = vec![format!("{subject} {description}.{fires}\n{summary}")];
         if !runs.is_empty() || next.is_some() {
             let zone = if timetable.zone == Zone::utc() {
                 dags::local_zone()

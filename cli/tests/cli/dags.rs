@@ -184,3 +184,35 @@ fn a_bare_day_is_not_triggered_beside_that_days_run() {
     desk.run("trigger d --date '2021-03-07 00:00'").ok();
     assert_mentions(&desk.run("trigger d --date 2021-03-09").stderr, &["2021-03-09T03:00:00Z"]);
 }
+
+#[test]
+fn check_and_preview_take_the_folder_that_serve_takes() {
+    let desk = Desk::new();
+    write_sales(&desk, "catchup: true");
+    let tasks = "tasks: {a: {operator: EmptyOperator}}";
+    std::fs::create_dir(desk.path("dags/team")).unwrap();
+    std::fs::write(desk.path("dags/team/b.yml"), format!("b: {{{tasks}}}")).unwrap();
+    std::fs::write(desk.path("dags/settings.yml"), "retries: 3").unwrap();
+    assert_eq!(desk.run("check dags").code, Some(1));
+    std::fs::write(desk.path("dags/.airflowignore"), "settings.yml").unwrap();
+    let each =
+        |line, key| json!(desk.run(line).json().iter().map(|it| &it[key]).collect::<Vec<_>>());
+    assert_eq!(each("check dags --json", "path"), json!(["dags/sales.yml", "dags/team/b.yml"]));
+    assert_eq!(each("preview dags --json", "dag"), json!(["sales", "b"]));
+    assert_eq!(each("preview dags --dag sales --json", "count"), json!([3]));
+    std::fs::create_dir(desk.path("empty")).unwrap();
+    desk.run("check empty").assert_refused(".yml");
+}
+
+#[test]
+fn a_commands_variables_are_put_in_though_its_env_leaves_them_out() {
+    let desk = Desk::new();
+    let task = "operator: BashOperator, cwd: ., env: {MODE: full}, \
+                bash_command: \"echo $DATA_DIR/tmp '$DATA_DIR' $MODE > seen\"";
+    std::fs::write(desk.path("d.yml"), format!("d: {{tasks: {{a: {{{task}}}}}}}")).unwrap();
+    let output =
+        desk.command("run d.yml --id one").env("DATA_DIR", "/data/sales").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(lines(&desk, "seen"), ["/data/sales/tmp /data/sales full"]);
+    assert!(!desk.run("history one --json").ok().contains("/data/sales"));
+}

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
 use super::data::Data;
 use super::model::{About, Bash};
+use super::read::data_in;
 use super::scalar;
 
 /// Keeps two pieces of text from being read as one reference, and is dropped when they are
@@ -87,7 +88,14 @@ impl Variables {
             Data::Text(text) => *text = self.text(text),
             Data::Plain(text) => {
                 let text = self.text(text);
-                *data = scalar::resolve(text.trim()).unwrap_or(Data::Text(text));
+                match data_in(text.trim()) {
+                    Some(parsed) => {
+                        *data = parsed;
+                        // It has no references, but may have seams.
+                        self.fill(data);
+                    }
+                    None => *data = scalar::resolve(text.trim()).unwrap_or(Data::Text(text)),
+                }
             }
             Data::List(items) | Data::Tuple(items) => items.iter_mut().for_each(|it| self.fill(it)),
             Data::Map(members) => {
@@ -124,6 +132,18 @@ pub(super) fn expand(text: &str, mut value_of: impl FnMut(&str) -> Option<String
         expanded.push_str(rest);
     }
     expanded
+}
+
+/// The names that a text refers to, each once.
+pub(super) fn names_in(text: &str) -> Vec<String> {
+    let mut names = IndexSet::new();
+    if text.contains('$') {
+        expand(text, |name| {
+            names.insert(name.to_owned());
+            None
+        });
+    }
+    names.into_iter().collect()
 }
 
 /// The name in the text after a `$`, and how much of that text the reference takes.

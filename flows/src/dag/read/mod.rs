@@ -1,25 +1,43 @@
 //! Reading dag-factory's YAML.
 
+mod bash;
+mod compose;
+mod dag;
+mod dates;
+mod defaults;
+mod groups;
 mod keys;
+mod oozie;
 mod order;
+mod params;
+pub(super) mod paths;
+mod priority;
+mod python;
+mod reader;
+mod references;
+mod signature;
 mod task;
+mod times;
 mod timetable;
+mod tree;
+mod unsupported;
 mod values;
 mod yaml;
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use musher::Timestamp;
 use musher::schedule::Zone;
 
-use self::keys::{Keys, Reader, Setting};
-use self::task::TaskReader;
-use self::yaml::Place;
-use super::model::{About, Dag};
+use self::defaults::Defaults;
+use self::keys::Setting;
+use self::paths::{absolute, has_extension, holds_defaults};
+use self::reader::Reader;
+use self::tree::Place;
+use super::data::Data;
+use super::model::Dag;
 use crate::{FileLimits, Problem, Report, Severity, Source, offer};
-
-/// The first is preferred.
-const DEFAULTS_FILES: [&str; 2] = ["defaults.yml", "defaults.yaml"];
 
 /// Airflow's limit.
 const NAME_CHARS_MAX: usize = 250;
@@ -28,10 +46,14 @@ const NAME_CHARS_MAX: usize = 250;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DagFile {
-    /// In the order of the file. There are none if it has an error.
+    /// In the order of the file. A DAG that has an error is left out, and the others are not.
     pub dags: Vec<Dag>,
     /// Its errors and warnings.
     pub report: Report,
+    /// The other files that it would be read differently for a change in.
+    pub(super) inputs: BTreeSet<PathBuf>,
+    /// The ids of its DAGs, broken ones included. They are unknown if the whole file is broken.
+    pub(super) ids: Option<HashSet<String>>,
 }
 
 /// How a file is read.
@@ -44,7 +66,9 @@ pub struct ReadOptions {
     pub now: Option<Timestamp>,
     /// The reader's own zone, for warnings about `ds`. By default, UTC.
     pub local_zone: Zone,
-    /// The folder of DAGs that the file is in.
+    /// The folder of DAGs that the file is in. Defaults are taken from each folder up to it, and
+    /// Python imports from it. By default it is the nearest folder named `dags`, or else the
+    /// outermost with a `defaults.yml` that belongs to the file's owner.
     pub root: Option<PathBuf>,
 }
 
@@ -60,30 +84,45 @@ impl DagFile {
         ["yml", "yaml", "py"].iter().any(|extension| has_extension(path, extension))
     }
 
-    /// Reads a file, with the `defaults.yml` beside it and in each folder straight above that has
-    /// one too. It runs nothing.
+    /// Reads a file, with each `defaults.yml` from its folder up to the
+    /// [root](ReadOptions::root). It runs nothing.
     pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Self {
         let path = path.as_ref();
-        let sources = if has_extension(path, "py") {
-            Err(python_refusal(path))
-        } else {
-            sources(path, options)
-        };
-        let sources = match sources {
-            Ok(sources) => sources,
-            Err(report) => return Self { dags: Vec::new(), report },
-        };
+        if has_extension(path, "py") {
+            return Self::of_report(python_refusal(path));
+        }
+        let file = absolute(path);
+        let root = options.root.as_deref().map_or_else(|| paths::likely_root(&file), absolute);
         let reader = Reader::new(options.limits.bytes.saturating_mul(2));
-        let dags = read_dags(&reader, &sources, options);
+        let files = [path.into()].into_iter().chain(paths::defaults_files(&reader, &file, &root));
+        let sources = files.map(|file: PathBuf| Source::read(&file, &options.limits));
+        let sources = match sources.collect::<Result<Vec<_>, _>>() {
+            Ok(sources) => sources,
+            Err(report) => return Self { inputs: reader.looked_for(), ..Self::of_report(report) },
+        };
+        let (dags, ids) = read_dags(&reader, &sources, [&file, &root], options).unzip();
+        let inputs = reader.looked_for();
         let mut problems = reader.finish();
         problems.sort_by_key(|(place, problem)| (problem.severity != Severity::Error, *place));
         let placed = problems.into_iter().map(|(place, problem)| locate(&sources, place, problem));
-        let report = Report::new(path, placed.collect());
-        Self { dags: dags.filter(|_| report.is_valid()).unwrap_or_default(), report }
+        Self {
+            dags: dags.unwrap_or_default(),
+            report: Report::new(path, placed.collect()),
+            inputs,
+            ids,
+        }
     }
 
-    /// The DAG with this id, or else the only one.
+    pub(super) fn of_report(report: Report) -> Self {
+        Self { dags: Vec::new(), report, inputs: BTreeSet::new(), ids: None }
+    }
+
+    /// The DAG with this id, or else the only one. An error in another DAG of the file does not
+    /// keep a named one from being chosen.
     pub fn choose(&self, id: Option<&str>) -> Result<&Dag, musher::Error> {
+        if let Some(named) = self.dags.iter().find(|dag| Some(dag.id()) == id) {
+            return Ok(named);
+        }
         let ids = self.dags.iter().map(Dag::id);
         let problem = match (id, &self.dags[..]) {
             _ if !self.report.is_valid() => {
@@ -93,115 +132,82 @@ impl DagFile {
             (None, _) => {
                 format!("has several DAGs; name one of {}", ids.collect::<Vec<_>>().join(", "))
             }
-            (Some(id), dags) => match dags.iter().find(|dag| dag.id() == id) {
-                Some(dag) => return Ok(dag),
-                None => format!("has no DAG `{id}`; {}", offer(id, ids)),
-            },
+            (Some(id), _) => format!("has no DAG `{id}`; {}", offer(id, ids)),
         };
         Err(musher::Error::Invalid(format!("{} {problem}", self.report.path.display())))
     }
 }
 
-pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
+/// What a variable's value stands for, if it is a list, a map or quoted text.
+pub(super) fn data_in(value: &str) -> Option<Data> {
+    Setting::root(&Reader::new(usize::MAX), yaml::parse_value(value)?).data()
 }
 
-pub(super) fn holds_defaults(path: &Path) -> bool {
-    DEFAULTS_FILES.iter().any(|name| path.ends_with(name))
-}
-
-/// The file, then its defaults from the nearest on.
-fn sources(path: &Path, options: &ReadOptions) -> Result<Vec<Source>, Report> {
-    let defaults_in = |folder: &Path| {
-        DEFAULTS_FILES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
-    };
-    let absolute = absolute(path);
-    let defaults = absolute.ancestors().skip(1).map_while(defaults_in);
-    let files = std::iter::once(path.into()).chain(defaults);
-    files.map(|file: PathBuf| Source::read(&file, &options.limits)).collect()
-}
-
-/// With its folder resolved, so that one file has one path.
-fn absolute(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or(path.into());
-    let resolve = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    resolve().unwrap_or(path)
-}
-
-fn read_dags(reader: &Reader, sources: &[Source], options: &ReadOptions) -> Option<Vec<Dag>> {
+/// `sources` are the file, then its defaults from the nearest on. `paths` are its own and the root.
+fn read_dags(
+    reader: &Reader,
+    sources: &[Source],
+    paths: [&Path; 2],
+    options: &ReadOptions,
+) -> Option<(Vec<Dag>, HashSet<String>)> {
     let mut roots = Vec::new();
     for (file, source) in sources.iter().enumerate() {
         let parsed = yaml::parse(source.text(), file, &options.limits);
-        let root = parsed.map_err(|(place, problem)| reader.note(place, *problem)).ok()?;
-        roots.push(root.map(|node| Setting {
-            reader,
-            name: "the file".into(),
-            place: node.place,
-            node,
-        }));
+        reader.admit(parsed.as_ref().err())?;
+        roots.push(parsed.ok()?.map(|node| Setting::root(reader, node)));
     }
-    let (root, top) = (roots.remove(0), Place { file: 0, line: 1 });
+    let root = roots.remove(0);
+    // This may be in no DAG, so it stops none here.
+    reader.admit(root.as_ref().and_then(|root| root.node.fault.as_ref()));
     if holds_defaults(sources[0].path()) {
-        return Some(Vec::new());
+        return None;
     }
     let mut entries = root.map(|root| root.members()).unwrap_or_default();
-    let own_defaults = entries.extract_if(.., |it| &*it.name == "default").last();
-    let layers =
-        own_defaults.into_iter().chain(roots.into_iter().flatten()).filter_map(|it| it.keys());
-    let defaults = layers.fold(Keys::none(reader, top), |all, layer| all.over(&layer));
-    // Compose's convention for a key that only holds anchors.
-    entries.retain(|entry| !entry.name.starts_with("x-"));
-    if entries.is_empty() || entries.iter().any(|it| &*it.name == "tasks") {
+    let default = entries.extract_if(.., |it| it.name() == "default").last();
+    let files: Vec<_> = roots.into_iter().flatten().collect();
+    let defaults = reader.apart(|| Defaults::new(default.as_ref(), &files))?;
+    entries.retain(is_dag);
+    if entries.is_empty() || entries.iter().any(|it| it.name() == "tasks") {
         let remedy = "begin with a DAG's id, and indent its `schedule` and `tasks` under it";
-        return reader.refuse(top, "no-dag", "the file defines no DAG", remedy);
+        return reader.refuse(
+            Place { file: 0, line: 1 },
+            "no-dag",
+            "the file defines no DAG",
+            remedy,
+        );
     }
-    let file = absolute(sources[0].path());
-    let read = |entry: &Setting<'_>| {
-        check_name(reader, entry.place, &entry.name)?;
-        read_dag(&entry.name, &file, &entry.keys()?.over(&defaults), options)
+    let mut ids = HashSet::new();
+    let mut read = |entry: &Setting<'_>| {
+        let id = entry.of_key().text()?;
+        let is_first = ids.insert(id.clone());
+        reader.admit(entry.node.fault.as_ref())?;
+        check_name(reader, entry.place, &id)?;
+        if !is_first {
+            return entry.refuse(
+                "duplicate-key",
+                format!("two DAGs are named `{id}`"),
+                "rename one",
+            );
+        }
+        dag::read(id, paths, &defaults.under(entry)?, options)
     };
-    let dags: Vec<_> = entries.iter().take_while(|_| !reader.has_given_up()).map(read).collect();
-    dags.into_iter().collect()
+    let dags = entries.iter().filter_map(|entry| reader.apart(|| read(entry))).collect();
+    // Past a limit, not even the ids were read.
+    (!reader.is_spent()).then_some((dags, ids))
 }
 
-fn read_dag(id: &str, file: &Path, keys: &Keys<'_>, options: &ReadOptions) -> Option<Dag> {
-    let tags = keys.get("tags").map(|tags| tags.items()).unwrap_or_default();
-    let about = About {
-        id: id.into(),
-        file: file.into(),
-        description: keys.get("description").and_then(|it| it.text()),
-        tags: tags.iter().filter_map(Setting::text).collect(),
-        params: task::params(keys),
-        constants: keys.get("user_defined_macros").and_then(|it| it.object()).unwrap_or_default(),
-        root: options.root.clone(),
-        keeps_references: false,
-    };
-    let now = options.now.unwrap_or_else(Timestamp::now);
-    let timetable = timetable::read(keys, now, &options.local_zone);
-    let limit = |names| keys.any(names).and_then(|it| it.number(1..=10_000)).unwrap_or(16);
-    let (max_active_runs, max_active_tasks) =
-        (limit(&["max_active_runs"]), limit(&["max_active_tasks", "concurrency"]));
-    let timeout = keys.any(&["dagrun_timeout", "dagrun_timeout_sec"]).and_then(|it| it.timeout());
-    let begins_paused = keys.get("is_paused_upon_creation").and_then(|it| it.flag()) == Some(true);
-    let (tasks, depends_on_past) =
-        order::read_tasks(keys, &TaskReader::new(&about, keys, &options.limits), &options.limits)?;
-    let (timetable, states_catchup) = timetable?;
-    let dag = Dag {
-        about,
-        timetable,
-        states_catchup,
-        begins_paused,
-        max_active_runs,
-        max_active_tasks,
-        depends_on_past,
-        timeout,
-        tasks,
-    };
-    if let Some(doubt) = dag.doubt_about_backlog(now) {
-        keys.reader
-            .note(keys.place, Problem::warning("backlog", format!("it begins paused: {doubt}")));
+fn is_dag(entry: &Setting<'_>) -> bool {
+    if entry.name() == "task_groups" {
+        entry.warn("unused-key", "these groups are in no DAG", "indent them under one");
+        return false;
     }
-    Some(dag)
+    // Compose's convention for a key that only holds anchors.
+    let holds_anchors = entry.name().starts_with("x-");
+    if holds_anchors && entry.node.member("tasks").is_some() {
+        let message = "a key that begins with `x-` is no DAG here, though it is in dag-factory";
+        entry.differs(message, "if it should run, rename it");
+    }
+    !holds_anchors
 }
 
 fn check_name(reader: &Reader, place: Place, name: &str) -> Option<()> {

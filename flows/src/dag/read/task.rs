@@ -1,18 +1,23 @@
-//! One task's settings.
+//! The settings that every task has, and the choice of its operator.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
+use super::dates::Dates;
 use super::keys::{Keys, Setting};
+use super::priority::WeightRule;
+use super::signature::Signature;
+use super::unsupported::{self, warn_if_retired};
 use super::values::truth;
-use super::yaml::Shape;
+use super::{params, python};
 use crate::dag::TriggerRule;
-use crate::dag::model::{About, Bash, Operator, PoolUse, Python, Retries, Steering, Task};
+use crate::dag::model::{About, Operator, PoolUse, Retries, Steering, Task};
 use crate::dag::template::Checker;
-use crate::{FileLimits, Problem, Source, offer};
+use crate::{FileLimits, offer};
 
 const OPERATORS: [&str; 8] = [
     "BashOperator",
@@ -25,159 +30,179 @@ const OPERATORS: [&str; 8] = [
     "musher.Oozie",
 ];
 
+/// The keys that a task of any operator may have, besides those that `unsupported` covers.
+const COMMON_KEYS: &str = "operator decorator task_id dependencies task_group_name default_args \
+    trigger_rule retries retry_delay retry_delay_sec retry_exponential_backoff max_retry_delay \
+    execution_timeout execution_timeout_secs pool pool_slots priority_weight weight_rule owner \
+    params do_xcom_push multiple_outputs start_date end_date depends_on_past wait_for_downstream \
+    max_active_tis_per_dag task_concurrency max_active_tis_per_dagrun email email_on_failure \
+    email_on_retry expand expand_kwargs partial inlets doc doc_md doc_json doc_yaml doc_rst \
+    task_display_name map_index_template logger_name ignore_first_depends_on_past \
+    wait_for_past_depends_before_skipping show_return_value_in_logs";
+
+/// The keys that only some operators have, and so may be defaults that a DAG has no use for.
+const OPERATORS_KEYS: &str = "bash_command env append_env cwd skip_on_exit_code op_args op_kwargs \
+    templates_dict python_callable python_callable_file python_callable_name activity workflow \
+    input application config properties ignore_downstream_trigger_rules pool_slots";
+
 const SLOTS_MAX: u32 = 1_000_000;
 
 /// What the tasks of one DAG are read against.
 pub(super) struct TaskReader<'a> {
-    about: &'a About,
-    limits: &'a FileLimits,
+    pub(super) about: &'a About,
+    pub(super) limits: &'a FileLimits,
+    /// Where modules and scripts are looked for.
+    pub(super) folders: &'a [PathBuf],
+    pub(super) script_folders: Vec<PathBuf>,
+    /// By file and function.
+    pub(super) signatures: RefCell<HashMap<PathBuf, HashMap<String, Signature>>>,
+    /// The Oozie applications that have been checked.
+    pub(super) applications: RefCell<HashSet<PathBuf>>,
+    dates: &'a Dates,
+    args: &'a Keys<'a>,
+    max_active_runs: usize,
     pools: BTreeMap<String, u32>,
     templates: Checker<'a>,
 }
 
+/// A task, and what it says that bears on the others.
+pub(super) struct Draft<'a> {
+    pub(super) task: Task,
+    pub(super) weight_rule: WeightRule,
+    /// The setting that makes it depend on its past.
+    pub(super) past: Option<Setting<'a>>,
+}
+
+pub(super) fn is_common_key(name: &str) -> bool {
+    COMMON_KEYS.split(' ').any(|key| key == name) || unsupported::covers(name)
+}
+
+/// The `default_args` of a DAG, a group or a task.
+pub(super) fn default_args<'a>(owner: &Keys<'a>) -> Keys<'a> {
+    let args = owner.nested("default_args");
+    // Each is read, so that it is not reported where every task has its own, or needs none.
+    let keys = COMMON_KEYS.split(' ').chain(OPERATORS_KEYS.split(' '));
+    let is_inherited = |key: &&str| !["task_id", "dependencies", "task_group_name"].contains(key);
+    if args.names().next().is_some() {
+        keys.filter(is_inherited).for_each(|key| _ = args.find(key));
+    }
+    args
+}
+
 impl<'a> TaskReader<'a> {
-    pub(super) fn new(about: &'a About, dag: &Keys<'_>, limits: &'a FileLimits) -> Self {
-        let pools = dag.all(&["pools"]).into_iter().rev().flat_map(|pools| pools.members());
-        let pools = pools.filter_map(|it| Some((it.name.to_string(), it.number(1..=SLOTS_MAX)?)));
-        Self { about, limits, pools: pools.collect(), templates: Checker::new(about) }
+    pub(super) fn new(
+        about: &'a About,
+        [dag, args]: [&'a Keys<'a>; 2],
+        dates: &'a Dates,
+        max_active_runs: usize,
+        folders: &'a [PathBuf],
+        limits: &'a FileLimits,
+    ) -> Self {
+        let pools = dag.get("pools").into_iter().flat_map(|pools| pools.members());
+        let pools = pools.filter_map(|it| Some((it.of_key().text()?, it.number(1..=SLOTS_MAX)?)));
+        let more = dag.get("template_searchpath").into_iter().flat_map(|paths| paths.items());
+        let more = more.filter_map(|path| Some(about.folder().join(path.text()?)));
+        Self {
+            about,
+            limits,
+            folders,
+            script_folders: folders.iter().cloned().chain(more).collect(),
+            signatures: RefCell::default(),
+            applications: RefCell::default(),
+            dates,
+            args,
+            max_active_runs,
+            pools: pools.collect(),
+            templates: Checker::new(about),
+        }
     }
 
-    /// `own` is what the task says itself, and `keys` is that over its defaults.
-    pub(super) fn read(&self, id: &str, own: &Keys<'_>, keys: &Keys<'_>) -> Option<Task> {
-        let flag = |name, default| keys.get(name).and_then(|it| it.flag()).unwrap_or(default);
+    /// `own` is what the task says itself, and `of_groups` is the `default_args` of its groups.
+    pub(super) fn read(
+        &self,
+        id: &str,
+        own: &Keys<'a>,
+        of_groups: &Keys<'a>,
+        is_task: &dyn Fn(&str) -> bool,
+    ) -> Option<Draft<'a>> {
+        let near_args = default_args(own).over(of_groups);
+        let args = near_args.clone().over(self.args);
+        let named = own.clone().over(&args).any(&["operator", "decorator"]);
+        let named = named.or_else(|| own.require("operator", &format!("task `{id}`")))?;
+        let class = class_of(&named)?;
+        let call = if class == "task" { Some(self.call(id, own, &args)?) } else { None };
+        let own = call.as_ref().map_or(own.clone(), |call| call.settings.clone());
+        let keys = own.clone().over(&args);
+
+        let mut task = self.common(id, &keys);
+        let span = self.dates.of_task(&own.clone().over(&near_args));
+        (task.start, task.end) = (span.start, span.end);
+        task.params = params::params(&own, &near_args);
+        unsupported::check_task(&keys, task.retries.count);
+        task.operator = match call {
+            Some(call) => {
+                task.multiple_outputs = own.flag("multiple_outputs");
+                Operator::Python(self.decorated(&task, call, &keys, is_task)?)
+            }
+            None => self.operator(&task, &named, &class, &keys)?,
+        };
+        let past = ["depends_on_past", "wait_for_downstream"].map(|name| keys.get(name));
+        let past = past.into_iter().flatten().find(|it| it.flag() == Some(true));
+        Some(Draft { task, weight_rule: WeightRule::read(&keys)?, past })
+    }
+
+    fn common(&self, id: &str, keys: &Keys<'_>) -> Task {
         let priority = keys.get("priority_weight").and_then(|it| it.number(i32::MIN..=i32::MAX));
-        let mut task = Task {
+        let timeout = keys.any(&["execution_timeout", "execution_timeout_secs"]);
+        Task {
             id: id.into(),
             operator: Operator::Empty,
             upstream: Vec::new(),
             rule: keys.get("trigger_rule").and_then(rule).unwrap_or(TriggerRule::AllSuccess),
             retries: retries(keys),
-            timeout: keys
-                .any(&["execution_timeout", "execution_timeout_secs"])
-                .and_then(|it| it.timeout()),
-            pool: self.pool(keys),
+            timeout: timeout.and_then(|it| warn_if_retired(it).timeout()),
+            pool: self.own_pool(id, keys, self.pool(keys)),
             priority: priority.unwrap_or(1),
             owner: keys.get("owner").and_then(|it| it.text()).unwrap_or("airflow".into()),
-            params: params(keys),
-            pushes_result: flag("do_xcom_push", true),
-            multiple_outputs: keys.get("multiple_outputs").and_then(|it| it.flag()),
+            params: Default::default(),
+            pushes_result: keys.flag("do_xcom_push").unwrap_or(true),
+            multiple_outputs: keys.flag("multiple_outputs"),
             start: None,
             end: None,
-        };
-        task.operator = self.operator(&task, own, keys)?;
-        Some(task)
+        }
     }
 
-    fn operator(&self, task: &Task, own: &Keys<'_>, keys: &Keys<'_>) -> Option<Operator> {
-        let owner = format!("task `{}`", task.id);
-        // Unlike other keys, these cannot be passed over: the task would do part of its work.
-        if let Some(mapping) = keys.any(&["expand", "expand_kwargs", "partial"]) {
-            let message = "Musher does not map a task over a list";
-            let remedy = "write a task for each item, or loop in the command or the function";
-            return mapping.refuse("unknown-operator", message, remedy);
-        }
-        let named =
-            keys.any(&["operator", "decorator"]).or_else(|| keys.require("operator", &owner))?;
-        let (path, require) = (named.text()?, |name| keys.require(name, &owner));
-        let input =
-            || keys.get("input").map_or(Some(Value::Null), |it| self.templated(task, it)?.json());
-        let python = |steering| self.python(task, keys, steering);
-        Some(match path.rsplit('.').next().unwrap_or_default() {
-            "EmptyOperator" | "DummyOperator" => Operator::Empty,
-            "BashOperator" => Operator::Bash(self.bash(task, keys, require("bash_command")?)?),
-            "PythonOperator" => Operator::Python(python(Steering::None)?),
-            "BranchPythonOperator" => Operator::Python(python(Steering::Branch)?),
-            "ShortCircuitOperator" => {
-                let stops_all =
-                    keys.get("ignore_downstream_trigger_rules").and_then(|it| it.flag());
-                Operator::Python(python(match stops_all {
-                    Some(false) => Steering::StopNext,
-                    _ => Steering::StopAll,
-                })?)
-            }
-            "task" => Operator::Python(self.with_other_keys(task, own, python(Steering::None)?)?),
+    fn operator(
+        &self,
+        task: &Task,
+        named: &Setting<'_>,
+        class: &str,
+        keys: &Keys<'_>,
+    ) -> Option<Operator> {
+        let require = |name| keys.require(name, &format!("task `{}`", task.id));
+        let input = || match keys.get("input") {
+            Some(input) => Some(self.templated(task, input)?.data()?.encode()),
+            None => Some(Value::Null),
+        };
+        let python = |steering| self.python(task, keys, steering).map(Operator::Python);
+        match class {
+            "EmptyOperator" | "DummyOperator" => Some(Operator::Empty),
+            "BashOperator" => self.bash(task, keys, require("bash_command")?).map(Operator::Bash),
+            "PythonOperator" => python(Steering::None),
+            "BranchPythonOperator" => python(Steering::Branch),
+            "ShortCircuitOperator" => python(python::short_circuit(keys)),
             "Activity" => {
-                Operator::Activity { name: require("activity")?.text()?, input: input()? }
+                Some(Operator::Activity { name: require("activity")?.text()?, input: input()? })
             }
             "Workflow" => {
-                Operator::Workflow { name: require("workflow")?.text()?, input: input()? }
+                Some(Operator::Workflow { name: require("workflow")?.text()?, input: input()? })
             }
-            "Oozie" => Operator::Oozie {
-                application: self.path(&require("application")?)?,
-                config: keys.get("config").and_then(|it| self.config(&it)),
-                properties: self.texts(task, keys, "properties").unwrap_or_default(),
-            },
-            class => {
-                let message = format!("Musher has no operator `{path}`");
-                return named.refuse("unknown-operator", message, offer(class, OPERATORS));
-            }
-        })
-    }
-
-    fn bash(&self, task: &Task, keys: &Keys<'_>, command: Setting<'_>) -> Option<Bash> {
-        // The shell expands variables, so their values stay out of the run's history.
-        let mut text = command.verbatim()?;
-        let script = self.about.folder().join(&text);
-        if (text.ends_with(".sh") || text.ends_with(".bash")) && script.is_file() {
-            let read = Source::read(&script, self.limits).map(|source| source.text().to_owned());
-            text =
-                read.map_or_else(|it| command.refuse("unreadable", it, "mend the script"), Some)?;
-            command.reader.spend(command.place, text.len())?;
-        }
-        self.check_template(task, &command, &text);
-        let skips = keys.all(&["skip_on_exit_code", "skip_exit_code"]).into_iter().next();
-        let skips = skips.map(|it| if it.node.is_null() { Vec::new() } else { it.items() });
-        Some(Bash {
-            is_from_file: command.node.scalar() != Some(&text),
-            command: text,
-            env: self.texts(task, keys, "env"),
-            appends_env: keys.get("append_env").and_then(|it| it.flag()).unwrap_or(false),
-            folder: keys.get("cwd").and_then(|it| self.templated(task, it)?.text()),
-            skip_codes: skips
-                .map_or(vec![99], |all| all.iter().filter_map(|it| it.number(1..=255)).collect()),
-        })
-    }
-
-    fn python(&self, task: &Task, keys: &Keys<'_>, steering: Steering) -> Option<Python> {
-        let owner = format!("task `{}`", task.id);
-        let (file, function) = match keys.get("python_callable") {
-            Some(dotted) if dotted.text()?.contains('.') => (None, dotted.text()?),
-            Some(other) => return other.expected("`module.function`"),
-            None => (
-                Some(self.path(&keys.require("python_callable_file", &owner)?)?),
-                keys.require("python_callable_name", &owner)?.text()?,
-            ),
-        };
-        let given = |name| keys.get(name).and_then(|it| self.templated(task, it));
-        let args = given("op_args").map(|it| it.items()).unwrap_or_default();
-        let arguments = json!({
-            "op_args": args.iter().filter_map(Setting::json).collect::<Vec<_>>(),
-            "op_kwargs": given("op_kwargs").and_then(|it| it.object()).unwrap_or_default(),
-            "templates_dict": given("templates_dict").and_then(|it| it.object()),
-        });
-        Some(Python {
-            file,
-            function,
-            arguments,
-            results: BTreeMap::new(),
-            result_keys: BTreeMap::new(),
-            steering,
-            is_decorated: false,
-        })
-    }
-
-    /// A decorated function takes the task's other keys, and `+name` is that task's result.
-    fn with_other_keys(&self, task: &Task, own: &Keys<'_>, mut python: Python) -> Option<Python> {
-        python.is_decorated = true;
-        for (name, setting) in own.rest() {
-            match setting.node.scalar().and_then(|text| text.strip_prefix('+')) {
-                Some(other) => _ = python.results.insert(name.to_string(), other.into()),
-                None => {
-                    python.arguments["op_kwargs"][&*name] = self.templated(task, setting)?.json()?
-                }
+            "Oozie" => self.oozie(task, keys, &require("application")?),
+            _ => {
+                let message = format!("Musher has no operator `{}`", named.text()?);
+                named.refuse("unknown-operator", message, offer(class, OPERATORS))
             }
         }
-        Some(python)
     }
 
     fn pool(&self, keys: &Keys<'_>) -> Option<PoolUse> {
@@ -193,31 +218,41 @@ impl<'a> TaskReader<'a> {
         if size.is_none() {
             let message = format!("the pool `{name}` has no size, so it runs one task at a time");
             let remedy = format!("add `pools: {{{name}: 4}}` to the DAG, or to defaults.yml");
-            pool.reader.note(pool.place, Problem::warning("unknown-pool", message).suggest(remedy));
+            pool.warn("unknown-pool", message, remedy);
         }
         Some(PoolUse { name, size: size.unwrap_or(slots), slots })
     }
 
-    fn path(&self, setting: &Setting<'_>) -> Option<PathBuf> {
+    /// A limit on one task across runs is a pool of its own. No file can give a pool such a name.
+    fn own_pool(&self, id: &str, keys: &Keys<'_>, named: Option<PoolUse>) -> Option<PoolUse> {
+        let Some(limit) = keys.any(&["max_active_tis_per_dag", "task_concurrency"]) else {
+            return named;
+        };
+        let size = limit.number(1..=SLOTS_MAX)?;
+        match named {
+            None => Some(PoolUse { name: format!("{}:{id}", self.about.id), size, slots: 1 }),
+            Some(pool)
+                if pool.size / pool.slots <= size || self.max_active_runs <= size as usize =>
+            {
+                Some(pool)
+            }
+            Some(_) => {
+                let message = format!("a task cannot have both a `pool` and `{}`", limit.name());
+                limit.refuse("unsupported", message, "remove one, or lower `max_active_runs`")
+            }
+        }
+    }
+
+    pub(super) fn path(&self, setting: &Setting<'_>) -> Option<PathBuf> {
         let path = self.about.folder().join(setting.text()?);
-        if !path.exists() {
-            let problem =
-                Problem::warning("missing-file", format!("{} is not there", path.display()));
+        if !setting.reader.finds(&path) && !path.is_dir() {
             let remedy = "give a path from the folder of this file, or an absolute one";
-            setting.reader.note(setting.place, problem.suggest(remedy));
+            setting.warn("missing-file", format!("{} is not there", path.display()), remedy);
         }
         Some(path)
     }
 
-    fn config(&self, setting: &Setting<'_>) -> Option<PathBuf> {
-        let path = self.about.folder().join(setting.text()?);
-        match crate::oozie::read_properties(&path) {
-            Ok(_) => Some(path),
-            Err(report) => setting.refuse("unreadable", report, "mend that file, or its path"),
-        }
-    }
-
-    fn texts(
+    pub(super) fn texts(
         &self,
         task: &Task,
         keys: &Keys<'_>,
@@ -227,42 +262,43 @@ impl<'a> TaskReader<'a> {
     }
 
     /// Checks every template in a setting.
-    fn templated<'s>(&self, task: &Task, setting: Setting<'s>) -> Option<Setting<'s>> {
-        let inner = match &setting.node.shape {
-            Shape::Scalar { .. } => {
-                self.check_template(task, &setting, &setting.verbatim()?);
-                Vec::new()
-            }
-            Shape::List(_) => setting.items(),
-            Shape::Map(_) => setting.members(),
+    pub(super) fn templated<'s>(&self, task: &Task, setting: Setting<'s>) -> Option<Setting<'s>> {
+        let inner = if setting.node.scalar().is_some() {
+            self.check_template(task, &setting, &setting.expanded()?);
+            Vec::new()
+        } else if setting.node.items().is_some() {
+            setting.items()
+        } else {
+            setting.members()
         };
         inner.into_iter().try_for_each(|it| self.templated(task, it).map(drop))?;
         Some(setting)
     }
 
-    fn check_template(&self, task: &Task, setting: &Setting<'_>, text: &str) {
-        for (lines_down, problem) in self.templates.check(task, text) {
-            // Only a block of text has its lines where the file has them.
-            let is_block = setting.node.place.line > setting.place.line;
+    pub(super) fn check_template(&self, task: &Task, setting: &Setting<'_>, text: &str) {
+        // Only a block of text has its lines where the file has them.
+        let is_block = setting.node.place.line > setting.place.line
+            && setting.node.scalar().is_some_and(|it| it.lines().count() == text.lines().count());
+        for (lines_down, mut problem) in self.templates.check(task, text) {
             let mut place = setting.node.place;
-            place.line +=
-                if is_block && setting.node.scalar() == Some(text) { lines_down } else { 0 };
+            place.line += if is_block { lines_down } else { 0 };
+            problem.message = setting.without_values(&problem.message);
             setting.reader.note(place, problem);
         }
     }
 }
 
-/// Of a `Param`, only the default counts.
-pub(super) fn params(keys: &Keys<'_>) -> Map<String, Value> {
-    let layers = keys.all(&["params"]).into_iter().rev().filter(|it| !it.node.is_null());
-    let param = |it: Setting<'_>| {
-        let value = match it.typed().filter(|typed| typed.class == "Param") {
-            Some(param) => param.argument(0, "default").map_or(Some(Value::Null), |it| it.json()),
-            None => it.json(),
-        };
-        Some((it.name.to_string(), value?))
-    };
-    layers.flat_map(|layer| layer.members()).filter_map(param).collect()
+/// The last part of the operator's path.
+fn class_of(operator: &Setting<'_>) -> Option<String> {
+    let path = operator.text()?;
+    let Some((module, class)) = path.rsplit_once('.') else { return Some(path) };
+    let is_known = OPERATORS.iter().any(|known| known.ends_with(class)) || class == "task";
+    if is_known && !["airflow", "musher"].contains(&module.split('.').next()?) {
+        let message =
+            format!("this runs as the usual `{class}`, with none of the code in `{module}`");
+        operator.differs(message, "name Airflow's operator, or call that code from a function");
+    }
+    Some(class.into())
 }
 
 fn rule(setting: Setting<'_>) -> Option<TriggerRule> {
@@ -276,7 +312,8 @@ fn rule(setting: Setting<'_>) -> Option<TriggerRule> {
 }
 
 fn retries(keys: &Keys<'_>) -> Retries {
-    let delay = keys.any(&["retry_delay", "retry_delay_sec"]).and_then(|it| it.duration());
+    let delay = keys.any(&["retry_delay", "retry_delay_sec"]);
+    let delay = delay.and_then(|it| warn_if_retired(it).duration());
     let backoff = |it: Setting<'_>| match truth(&it.text()?) {
         Some(doubles) => doubles.then_some(2.0),
         None => it.number(0.0..=1000.0).filter(|factor| *factor > 0.0),

@@ -3,49 +3,56 @@
 use musher::Timestamp;
 use musher::schedule::{Cadence, Fire, Timetable, Zone};
 
+use super::dates::{Dates, Span};
 use super::keys::{Keys, Setting};
 use super::values::Typed;
 use crate::Problem;
 
 const KINDS: &str = "use a cron expression, a preset, a `timedelta`, or a cron or delta timetable";
 
-/// Gives the timetable, and whether the file says `catchup`.
-pub(super) fn read(dag: &Keys<'_>, now: Timestamp, reader: &Zone) -> Option<(Timetable, bool)> {
-    let args = dag.nested("default_args");
-    let both = dag.clone().over(&args);
-    let (start, end) = (both.get("start_date"), both.get("end_date"));
-    let catchup = dag.get("catchup").and_then(|it| it.flag());
-    // A zone in `default_args` belongs to the dates there.
-    let zones = if dag.get("start_date").is_some() { both.clone() } else { args.over(dag) };
-    let zone = zones.get("timezone").map_or(Some(Zone::utc()), |it| it.zone())?;
-    let zone = start.as_ref().and_then(Setting::own_zone).unwrap_or(zone);
-
-    let mut timetable = Timetable::new(Cadence::Never, Timestamp::EPOCH).zone(zone.clone());
-    let schedule = dag.any(&["schedule", "timetable", "schedule_interval"]);
-    let schedule_is_read =
-        schedule.as_ref().map_or(Some(()), |it| read_schedule(it, &mut timetable));
-    if let Some(fire) = dag.get("fire") {
+/// `keys` are the DAG's own, and `args` its `default_args`.
+pub(super) fn read(
+    keys: &Keys<'_>,
+    args: &Keys<'_>,
+    dates: &Dates,
+    span: Span,
+    local_zone: &Zone,
+) -> Option<Timetable> {
+    let both = keys.clone().over(args);
+    let start = span.start.unwrap_or(Timestamp::EPOCH);
+    let mut timetable = Timetable::new(Cadence::Never, start).zone(dates.zone.clone());
+    timetable.end = span.end;
+    timetable.catchup = keys.flag("catchup").unwrap_or(true);
+    let schedule = keys.any(&["schedule", "timetable", "schedule_interval"]);
+    match &schedule {
+        Some(schedule) => read_schedule(schedule, &mut timetable)?,
+        None if span.start.is_some() => {
+            let place = keys.stated(&["schedule"]).map_or(keys.place, |it| it.place);
+            let message = "with no schedule, it runs only when triggered, as in Airflow 3; \
+                           Airflow 2 with dag-factory would run it daily";
+            keys.reader.warn(place, "differs", message, "write `schedule: None`, or give one");
+        }
+        None => {}
+    }
+    if let Some(fire) = keys.get("fire") {
         timetable.fire = match fire.text()?.to_lowercase().as_str() {
             "end" => Fire::End,
             "tick" => Fire::Tick,
             _ => return fire.expected("`end` or `tick`"),
         };
     }
-    timetable.start = start.as_ref().map_or(Some(Timestamp::EPOCH), |it| it.time(&zone, now))?;
-    timetable.end = end.and_then(|it| it.time(&zone, now));
-    timetable.catchup = catchup.unwrap_or(true);
-    schedule_is_read?;
-
     let needs_start = timetable.catchup || timetable.cadence == Cadence::Once;
-    if needs_start && timetable.cadence != Cadence::Never {
-        both.require("start_date", "this DAG has a schedule, but")?;
+    if needs_start && timetable.cadence != Cadence::Never && span.start.is_none() {
+        both.require("start_date", "this DAG has a schedule, but");
+        return None;
     }
-    for trap in timetable.traps(now, reader) {
-        let about = if trap.code == "late-first-run" { &start } else { &schedule };
-        let place = about.as_ref().map_or(dag.place, |it| it.place);
-        dag.reader.note(place, Problem::warning(trap.code, trap.message));
+    for trap in timetable.traps(dates.now, local_zone) {
+        let about =
+            if trap.code == "late-first-run" { both.get("start_date") } else { schedule.clone() };
+        let place = about.map_or(keys.place, |it| it.place);
+        keys.reader.note(place, Problem::warning(trap.code, trap.message));
     }
-    Some((timetable, catchup.is_some()))
+    Some(timetable)
 }
 
 fn read_schedule(schedule: &Setting<'_>, timetable: &mut Timetable) -> Option<()> {
@@ -56,7 +63,7 @@ fn read_schedule(schedule: &Setting<'_>, timetable: &mut Timetable) -> Option<()
     let unknown = |what: &str| {
         schedule.refuse("bad-schedule", format!("{what} cannot be a schedule here"), KINDS)
     };
-    let Some(typed) = schedule.typed() else {
+    let Some(typed) = schedule.typed().or_else(|| older_timetable(schedule)) else {
         // For a while, dag-factory had `{type: cron, value: …}`.
         let value = schedule.node.entries().and_then(|_| schedule.keys());
         let value = value.and_then(|keys| keys.get("type").and(keys.get("value")));
@@ -65,42 +72,56 @@ fn read_schedule(schedule: &Setting<'_>, timetable: &mut Timetable) -> Option<()
             None => unknown("a dataset or an asset"),
         };
     };
-    match typed.class.as_str() {
-        "relativedelta" if follows_calendar(&typed) => {
-            return unknown("a calendar's `relativedelta`");
-        }
+    let given = |argument: Option<_>, name| argument.or_else(|| typed.keys.require(name, "it"));
+    let mut lookback = None;
+    match typed.class() {
         "timedelta" | "duration" | "relativedelta" => timetable.cadence = every(schedule)?,
         "CronDataIntervalTimetable" | "CronTriggerTimetable" => {
-            let cron = typed.argument(0, "cron").or_else(|| typed.keys.require("cron", "it"))?;
+            let [cron, zone, interval] = typed.arguments(["cron", "timezone", "interval"])?;
+            let cron = given(cron, "cron")?;
             timetable.cadence = Cadence::Cron(cron.accept("bad-schedule", cron.text()?.parse())?);
-            if let Some(zone) = typed.argument(1, "timezone") {
+            if let Some(zone) = zone {
                 timetable.zone = zone.zone()?;
             }
+            lookback = interval;
         }
         "DeltaDataIntervalTimetable" | "DeltaTriggerTimetable" => {
-            let delta = typed.argument(0, "delta").or_else(|| typed.keys.require("delta", "it"))?;
-            timetable.cadence = every(&delta)?;
+            let [delta, interval] = typed.arguments(["delta", "interval"])?;
+            timetable.cadence = every(&given(delta, "delta")?)?;
+            lookback = interval;
         }
         "OnceTimetable" => timetable.cadence = Cadence::Once,
         "NullTimetable" => {}
         class => return unknown(&format!("`{class}`")),
     }
-    if typed.class.contains("Trigger") {
+    if typed.class().contains("Trigger") {
         timetable.fire = Fire::Tick;
-        timetable.lookback =
-            typed.keys.get("interval").and_then(|it| it.duration()).unwrap_or_default();
+        timetable.lookback = lookback.and_then(|it| it.duration()).unwrap_or_default();
+    } else if let Some(lookback) = lookback {
+        return lookback.refuse(
+            "bad-value",
+            "only a trigger timetable has an `interval`",
+            "remove it",
+        );
     }
     Some(())
 }
 
-fn follows_calendar(delta: &Typed<'_>) -> bool {
-    let names = ["years", "months", "year", "month", "day", "weekday", "hour", "minute", "second"];
-    delta.keys.any(&names).is_some()
+/// Older files have `callable` and `params` in place of `__type__`.
+fn older_timetable<'a>(schedule: &Setting<'a>) -> Option<Typed<'a>> {
+    schedule.node.member("callable")?;
+    let keys = schedule.keys()?;
+    Some(Typed { path: keys.get("callable")?.text()?, keys: keys.nested("params") })
 }
 
 fn every(step: &Setting<'_>) -> Option<Cadence> {
-    if step.typed().is_some_and(|typed| follows_calendar(&typed)) {
-        return step.refuse("bad-schedule", "this step has no fixed length", KINDS);
+    let of_calendar =
+        ["years", "months", "year", "month", "day", "weekday", "hour", "minute", "second"];
+    if step
+        .typed()
+        .is_some_and(|it| it.class() != "timedelta" && it.keys.any(&of_calendar).is_some())
+    {
+        return step.refuse("bad-schedule", "a step by the calendar has no fixed length", KINDS);
     }
     step.accept("bad-schedule", Cadence::Every(step.duration()?).to_string().parse())
 }

@@ -65,3 +65,89 @@ fn a_backlog_waits_until_the_file_says_what_to_do_with_it() {
     sync(&mut folder, &test);
     assert_eq!(runs(&test, "a"), 7);
 }
+
+fn watch(desk: &Desk, name: &str) -> (Folder, TestEngine) {
+    (Folder::new(desk.path(name), ReadOptions::default()).unwrap(), desk.code().test().unwrap())
+}
+
+fn repoint(desk: &Desk, link: &str, target: &str) {
+    std::os::unix::fs::symlink(desk.path(target), desk.path("next")).unwrap();
+    std::fs::rename(desk.path("next"), desk.path(link)).unwrap();
+}
+
+#[test]
+fn a_link_is_followed_afresh_and_what_cannot_be_read_withdraws_nothing() {
+    for link in ["current", "current/team"] {
+        let desk = Desk::new();
+        for (file, id) in [("one/a.yml", "a"), ("two/a.yml", "a"), ("two/b.yml", "b")] {
+            desk.write(file, &daily(id, "catchup: false"));
+        }
+        std::fs::create_dir_all(desk.path(link).parent().unwrap()).unwrap();
+        repoint(&desk, link, "one");
+        let (mut folder, test) = watch(&desk, "current");
+        assert_eq!(sync(&mut folder, &test), ["Registered(a)"]);
+        repoint(&desk, link, "two");
+        std::fs::remove_dir_all(desk.path("one")).unwrap();
+        assert_eq!(sync(&mut folder, &test), ["Registered(b)"]);
+        repoint(&desk, link, "three");
+        let code = if link == "current" { "unreadable" } else { "broken-link" };
+        assert_eq!(sync(&mut folder, &test), [code]);
+        desk.write("three/a.yml", &daily("a", "catchup: false"));
+        assert_eq!(sync(&mut folder, &test), ["Withdrawn(b)"]);
+    }
+}
+
+#[test]
+fn defaults_come_from_every_folder_up_to_the_served_one() {
+    let desk = Desk::new();
+    desk.write("defaults.yml", "end_date: 2021-01-01");
+    desk.write("served/defaults.yml", "catchup: false");
+    desk.write("served/a/b/d.yml", &daily("d", ""));
+    let (mut folder, test) = watch(&desk, "served");
+    assert_eq!(sync(&mut folder, &test), ["Registered(d)"]);
+    desk.write("served/a/defaults.yml", "schedule: '@hourly'\ntimezone: UTC\nfire: tick");
+    assert_eq!(sync(&mut folder, &test), ["Registered(d)"]);
+    let timetable = test.schedule("d").status().wait().unwrap().timetable;
+    assert_eq!((timetable.catchup, timetable.end), (false, None));
+    assert_eq!(timetable.fire, musher::schedule::Fire::Tick);
+}
+
+#[test]
+fn a_broken_dag_goes_on_while_the_others_of_its_file_come_and_go() {
+    let desk = Desk::new();
+    let sound = |id| daily(id, "catchup: false");
+    desk.write("all.yml", &(sound("a") + &sound("b")));
+    let (mut folder, test) = watch(&desk, "");
+    assert_eq!(sync(&mut folder, &test), ["Registered(a)", "Registered(b)"]);
+    desk.write("all.yml", &(daily("a", "catchup: maybe") + &sound("c")));
+    desk.write("copy.yml", &sound("a"));
+    let changes = ["bad-value", "duplicate-dag", "Registered(c)", "Withdrawn(b)"];
+    assert_eq!(sync(&mut folder, &test), changes);
+}
+
+#[test]
+fn a_dag_that_the_engine_refuses_is_reported_beside_its_files_warnings() {
+    let desk = Desk::new();
+    let huge = format!("catchup: false\n  orientation: LR\n  description: {}", "x".repeat(3 << 20));
+    desk.write("a.yml", &(daily("huge", &huge) + &daily("small", "catchup: false")));
+    let mut options = ReadOptions::default();
+    options.limits.bytes = 64 << 20;
+    let mut folder = Folder::new(desk.path(""), options).unwrap();
+    assert_eq!(sync(&mut folder, &desk.code().test().unwrap()), ["refused", "Registered(small)"]);
+}
+
+#[test]
+fn ignored_and_hidden_files_are_not_read_and_a_doubt_is_named() {
+    let desk = Desk::new();
+    for (file, id) in
+        [("a.yml", "a"), ("old/b.yml", "b"), ("team/c_draft.yml", "c"), (".copies/d.yml", "d")]
+    {
+        desk.write(file, &daily(id, "catchup: false"));
+    }
+    desk.write(".airflowignore", "# Not these\r\nold/\r\n");
+    desk.write("team/.airflowignore", "*_draft.yml");
+    let files = watch(&desk, "").0.read();
+    assert_eq!(files.iter().flat_map(|it| &it.dags).map(Dag::id).collect::<Vec<_>>(), ["a"]);
+    assert_mentions(&files[0].report, &["`team/c_draft.yml` is ignored", "IGNORE_FILE_SYNTAX"]);
+    assert_mentions(&files[1].report, &["`.copies/d.yml` is hidden"]);
+}

@@ -1,7 +1,9 @@
 //! DAG files: reading them, running them, and watching a folder of them.
 
 mod dates;
+mod differential;
 mod folder;
+mod meaning;
 mod python;
 mod reading;
 mod reruns;
