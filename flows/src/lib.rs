@@ -9,7 +9,7 @@
 //! | Read what a node's program printed | [`Workspace`] |
 //! | Keep passwords out of what you print | [`Secrets`] |
 //!
-//! Programs are launched through a POSIX shell, so this crate needs a Unix system.
+//! This crate needs a Unix system, and `perl` to supervise the programs that it launches.
 
 #![forbid(unsafe_code)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

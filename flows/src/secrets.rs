@@ -1,5 +1,8 @@
 //! Finding passwords, and masking them in what is printed.
 
+mod origin;
+mod vault;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -9,9 +12,12 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-const MASK: &str = "****";
+pub(crate) use self::origin::ENGINE_SECRETS;
+pub(crate) use self::vault::{Vault, mask_failure, reveal, reveal_in};
+
+pub(crate) const MASK: &str = "****";
 /// A shorter secret is masked only where it stands alone, or it would blot parts of other words.
-const DISTINCTIVE_BYTES: usize = 5;
+pub(crate) const DISTINCTIVE_BYTES: usize = 5;
 
 /// A name that holds a password. One that goes on to say `file` or the like holds only its place.
 const NAME: &str = r"[\w.-]*(?:passw(?:or)?d(?:[._-]?(?:\d+|db|prod|dev|test))?|pwd|passphrase|secrets?|token|(?:secret|access|api)[._-]?key|(?:[._-]|\b)pass|(?-i:Pass))";
@@ -20,6 +26,8 @@ const WORD: &str = r#"(?:"([^"\n]*)"|'([^'\n]*)'|([^\s;&<"']+))"#;
 static SECRET_NAME: LazyLock<Option<Regex>> = LazyLock::new(|| pattern(&format!("^{NAME}$")));
 
 /// The ways in which text gives a password away. Whichever group matches is the password.
+///
+/// What they find is in the recorded calls of Oozie jobs, so a change here would stall open jobs.
 static GIVEAWAYS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let patterns = [
         format!(r#"{NAME}["']?[ \t]*[=:][ \t]*{WORD}"#),
@@ -31,6 +39,16 @@ static GIVEAWAYS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         format!(r"<name>\s*{NAME}\s*</name>\s*<value>([^<]*)<"),
         r"://[^\s/:@]*:([^\s/@]+)@".into(),
         r"jdbc:oracle:\w+:[^\s/@]+/([^\s@]+)@".into(),
+    ];
+    patterns.iter().filter_map(|it| pattern(it)).collect()
+});
+
+/// Options that hold a password only for these programs.
+static COMMANDS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        format!(r"\b(?:mysql|mariadb)[^\n;|]*? (?-i:-p){WORD}"),
+        format!(r"\bsshpass +(?-i:-p) *{WORD}"),
+        r#"\bcurl\b[^\n;|]*? (?:-u *|--user[ =])["']?[^\s:]*:([^\s"']+)"#.into(),
     ];
     patterns.iter().filter_map(|it| pattern(it)).collect()
 });
@@ -89,7 +107,16 @@ impl Secrets {
 
     /// Adds the passwords that a text gives away.
     pub(crate) fn search(&mut self, text: &str) {
-        for found in GIVEAWAYS.iter().flat_map(|giveaway| giveaway.captures_iter(text)) {
+        self.search_for(&GIVEAWAYS, text);
+    }
+
+    /// Adds the passwords that a text hands to well-known programs, as in `mysql -ptiger`.
+    pub(crate) fn search_commands(&mut self, text: &str) {
+        self.search_for(&COMMANDS, text);
+    }
+
+    fn search_for(&mut self, patterns: &[Regex], text: &str) {
+        for found in patterns.iter().flat_map(|pattern| pattern.captures_iter(text)) {
             found.iter().skip(1).flatten().for_each(|secret| self.add(secret.as_str()));
         }
     }
@@ -117,7 +144,10 @@ impl Secrets {
     /// Adds the passwords in a JSON value.
     pub(crate) fn search_json(&mut self, value: &Value) {
         match value {
-            Value::String(text) => self.search(text),
+            Value::String(text) => {
+                self.search(text);
+                self.search_commands(text);
+            }
             Value::Array(items) => {
                 self.search_arguments(items.iter().filter_map(Value::as_str));
                 items.iter().filter(|it| !it.is_string()).for_each(|it| self.search_json(it));
@@ -171,6 +201,14 @@ impl Secrets {
         self.places(bytes).into_iter().for_each(|place| bytes[place].fill(b'*'));
     }
 
+    pub(crate) fn are_in(&self, bytes: &[u8]) -> bool {
+        !self.places(bytes).is_empty()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
     pub(crate) fn longest_bytes(&self) -> usize {
         self.0.iter().map(String::len).max().unwrap_or(0)
     }
@@ -220,6 +258,19 @@ mod tests {
             "jdbc:oracle:thin:scott/tiger@host",
         ] {
             assert_eq!(Secrets::default().mask(text), text.replace("tiger", MASK));
+        }
+    }
+
+    #[test]
+    fn the_passwords_of_well_known_programs_are_found() {
+        for text in [
+            "/usr/bin/mysqldump -P 3306 -u scott -ptiger sales",
+            "sshpass -p tiger ssh -p 22 host",
+            "curl -s -u scott:tiger https://host:8443/",
+        ] {
+            let mut secrets = Secrets::default();
+            secrets.search_commands(text);
+            assert_eq!(secrets.iter().collect::<Vec<_>>(), ["tiger"], "{text}");
         }
     }
 

@@ -1,23 +1,27 @@
 //! The folder in which launched programs work and leave their output.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use musher::Builder;
 use siphasher::sip::SipHasher13;
 
 use crate::Secrets;
+use crate::secrets::Vault;
 
 const OUTPUT_FILE: &str = "output.log";
+/// Release 0.1.0 masked a log only as it was read, and kept here what to mask.
 const SECRETS_FILE: &str = "secrets.json";
 const READABLE_CHARS_MAX: usize = 60;
 const CHUNK_BYTES_MAX: usize = 1 << 20;
 
 /// Holds a folder for each run, and in that, one for each try of a node. Clones are cheap.
 ///
-/// A restart finds its programs here, so give the same folder each time, on a local disk.
+/// A restart finds its programs here, so give the same folder each time, on a local disk. Only
+/// its owner can read what Musher makes in it. A run's folder is deleted when the run is purged.
 #[derive(Clone, Debug)]
 pub struct Workspace(Arc<Path>);
 
@@ -40,6 +44,11 @@ impl Workspace {
         Self(std::path::absolute(folder).as_deref().unwrap_or(folder).into())
     }
 
+    /// Its folder, by its absolute path.
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
     /// Reads about `bytes_max`, at most 1 MiB, from an offset in one of a
     /// [node's logs](crate::Node::logs). It may still be growing, and is empty until it exists.
     pub fn read_log(
@@ -55,6 +64,17 @@ impl Workspace {
     /// Deletes the logs and working folders of every run that had this id.
     pub fn remove(&self, run_id: &str) -> io::Result<()> {
         if_found(fs::remove_dir_all(self.run_folder(run_id))).map(drop)
+    }
+
+    /// Has an engine delete a run's logs when it purges the run.
+    pub(crate) fn remove_on_purge(&self, builder: Builder) -> Builder {
+        let workspace = self.clone();
+        builder.on_purge(move |run| {
+            if let Err(error) = workspace.remove(&run.id) {
+                let folder = workspace.run_folder(&run.id);
+                tracing::warn!(%error, ?folder, "could not delete a purged run's logs");
+            }
+        })
     }
 
     pub(crate) fn log(&self, run_id: &str, name: &str) -> io::Result<Log> {
@@ -77,26 +97,16 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// Opens it for appending. The folder is private, since passwords are masked only on reading.
+    /// Opens it for appending.
     pub(crate) fn open(&self) -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        File::options().create(true).append(true).open(self.folder.join(OUTPUT_FILE))
+        create_private_folder(&self.folder)?;
+        private_file().append(true).open(self.folder.join(OUTPUT_FILE))
     }
 
     /// Adds a line of our own.
     pub(crate) fn note(&self, line: impl std::fmt::Display) -> io::Result<()> {
+        let line = Vault::of_environment().secrets().mask(&line.to_string());
         self.open()?.write_all(format!("[musher] {line}\n").as_bytes())
-    }
-
-    /// Has these masked whenever the log is read.
-    pub(crate) fn hide(&self, secrets: &Secrets) -> io::Result<()> {
-        self.open()?;
-        let (mut all, draft) = (self.secrets()?, self.folder.join("secrets.draft"));
-        all.include(secrets);
-        let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(&all)?)?;
-        file.sync_all()?;
-        fs::rename(draft, self.folder.join(SECRETS_FILE))
     }
 
     /// About the last `bytes_max` of it.
@@ -138,6 +148,18 @@ pub(crate) fn plain_name(name: &str) -> String {
 
 fn is_plain(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '-' | '_')
+}
+
+/// Makes a folder, and any above it, for their owner alone.
+pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a file for writing, and if it is new, for its owner alone.
+pub(crate) fn private_file() -> OpenOptions {
+    let mut options = File::options();
+    options.write(true).create(true).mode(0o600);
+    options
 }
 
 /// Turns "not found" into `None`.

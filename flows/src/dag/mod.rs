@@ -70,7 +70,8 @@ impl Dags {
     /// Registers [`DAG`] and its helpers. Timetables need [`Builder::enable_schedules`] as well,
     /// and Oozie tasks need [`Oozie::register`](crate::oozie::Oozie::register).
     pub fn register(self, builder: Builder) -> Builder {
-        builder
+        self.workspace
+            .remove_on_purge(builder)
             .workflow(DAG, run::run_dag)
             .workflow(pool::POOL, pool::keep_pool)
             .workflow(pool::LEASE, pool::lease)

@@ -1,11 +1,13 @@
 //! Programs that outlive the engine that launched them.
 //!
-//! A program runs in a process group of its own, under a few lines of `/bin/sh` that record its
-//! exit status. A restarted engine finds it again by the attempt's idempotency key and round, which
-//! is what a token stands for, so even a crash between launching and recording starts no second.
+//! A program runs in a process group of its own, under a supervisor that logs its output and
+//! records its exit status. A restarted engine finds it again by the attempt's idempotency key and
+//! round, which is what a token stands for, so even a crash between launching and recording starts
+//! no second.
 
 mod process;
 mod program;
+mod supervisor;
 #[cfg(test)]
 mod tests;
 
@@ -20,11 +22,11 @@ use musher::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Workspace;
-use crate::workspace::{Log, if_found, plain_name};
+use crate::secrets::{Vault, mask_failure, reveal_in};
+use crate::workspace::{Log, create_private_folder, if_found, plain_name, private_file};
+use crate::{Secrets, Workspace};
 use process::{Liveness, Process};
-pub(crate) use program::Program;
-pub(crate) use program::quote;
+pub(crate) use program::{Kept, Program, quote};
 
 /// The [code](Failure::code) of a failure for a program that is gone and left no exit status, as
 /// after a reboot. It may have done any part of its work.
@@ -33,6 +35,7 @@ pub(crate) const VANISHED: &str = "vanished";
 pub(crate) const NOT_FOUND: &str = "program-not-found";
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const SEARCHED_BYTES_MAX: usize = 1 << 20;
 const NOTE_FILE: &str = "note.json";
 
 /// An activity's input, with the name of the log that its output goes to.
@@ -83,12 +86,16 @@ pub(crate) struct Ended {
 }
 
 impl Ended {
-    /// The first `bytes_max` of its standard output, if that was [kept](Program::keeps_stdout).
+    /// The first `bytes_max` of what was [kept](Program::kept) of its output, as it was printed.
     pub(crate) fn stdout(&self, bytes_max: usize) -> io::Result<Vec<u8>> {
-        read_start(&self.stdout, bytes_max)
+        let kept = if_found(fs::read(&self.stdout))?.unwrap_or_default();
+        let revealed = crate::secrets::reveal(&String::from_utf8_lossy(&kept));
+        let mut bytes = revealed.map_err(|it| io::Error::other(it.into_error()))?.into_bytes();
+        bytes.truncate(bytes_max);
+        Ok(bytes)
     }
 
-    /// The file that holds all of that.
+    /// The file that holds what was kept, with secrets concealed.
     pub(crate) fn stdout_path(&self) -> &Path {
         &self.stdout
     }
@@ -109,22 +116,45 @@ pub(crate) fn policy() -> Policy {
 ///
 /// `prepare` says what to run, and leaves a note of type `N` for `collect`, which turns the
 /// program's end into the result. `prepare` never runs again once the program has started;
-/// `collect` may. Cancelling the call or passing its timeout ends the whole process group.
+/// `collect` may. Cancelling the call or passing its timeout ends all that the program started.
+/// Secrets that are concealed in the input are revealed to `prepare`.
 pub(crate) fn job<I: Data, N: Data, O: Data>(
     workspace: Workspace,
     prepare: impl Fn(&Scratch<'_>, I) -> Result<(Program, N), Failure> + Send + Sync + 'static,
     collect: impl Fn(&Ended, N) -> Result<O, Failure> + Send + Sync + 'static,
 ) -> Job<Logged<I>, O, String> {
+    let prepare = move |scratch: &Scratch<'_>, input| prepare(scratch, reveal_in(input)?);
+    attended_job(workspace, prepare, |_| Ok(()), collect)
+}
+
+/// A [`job`] that takes its input as it is, and calls `attend` at each poll while the program runs.
+pub(crate) fn attended_job<I: Data, N: Data, O: Data>(
+    workspace: Workspace,
+    prepare: impl Fn(&Scratch<'_>, I) -> Result<(Program, N), Failure> + Send + Sync + 'static,
+    attend: impl Fn(&Scratch<'_>) -> Result<(), Failure> + Send + Sync + 'static,
+    collect: impl Fn(&Ended, N) -> Result<O, Failure> + Send + Sync + 'static,
+) -> Job<Logged<I>, O, String> {
     let (for_poll, for_stop) = (workspace.clone(), workspace.clone());
     Job::submit(move |attempt, Logged { log, input }| {
-        Launch::of(&workspace, attempt, &log)?
-            .submit(attempt, |scratch| prepare(scratch, input))?;
+        let launch = Launch::of(&workspace, attempt, &log)?;
+        launch.submit(attempt, |scratch| prepare(scratch, input)).map_err(mask_failure)?;
         Ok(log)
     })
     .poll(POLL_INTERVAL, move |attempt, log: String| {
-        Launch::of(&for_poll, attempt, &log)?.poll(attempt, &collect)
+        Launch::of(&for_poll, attempt, &log)?.poll(attempt, &attend, &collect)
     })
     .on_stop(move |attempt, log| Ok(Launch::of(&for_stop, attempt, &log)?.process.stop()?))
+}
+
+/// Stops whatever still runs of the programs that write to a log, and waits for its end.
+pub(crate) fn stop_all(log: &Log) -> io::Result<()> {
+    for entry in if_found(fs::read_dir(&log.folder))?.into_iter().flatten() {
+        let folder = entry?.path();
+        if folder.is_dir() {
+            Process { folder }.stop()?;
+        }
+    }
+    Ok(())
 }
 
 /// One start of a program.
@@ -145,17 +175,15 @@ impl Launch {
         attempt: &Attempt,
         prepare: impl FnOnce(&Scratch<'_>) -> Result<(Program, N), Failure>,
     ) -> Result<(), Failure> {
-        let output = self.log.open()?;
         if let Some(lock) = self.process.claim()? {
             attempt.heartbeat()?;
             let scratch = Scratch { attempt, folder: self.process.working_folder() };
             if_found(fs::remove_dir_all(&scratch.folder))?;
-            fs::create_dir(&scratch.folder)?;
+            create_private_folder(&scratch.folder)?;
             let (program, note) = prepare(&scratch)?;
-            let executable = program.locate().ok_or_else(|| not_found(&program))?;
-            self.write_down(&program, &note)?;
+            self.write_down(&note)?;
             attempt.heartbeat()?;
-            self.process.start(lock, &executable, &program, output)?;
+            self.start(lock, &program)?;
         }
         // An attempt that was given up on meanwhile has no handle recorded to be stopped by.
         if attempt.stop_reason().is_some_and(|reason| reason != StopReason::Shutdown) {
@@ -164,22 +192,52 @@ impl Launch {
         Ok(())
     }
 
-    fn write_down(&self, program: &Program, note: &impl Serialize) -> io::Result<()> {
-        self.log.hide(&program.all_secrets())?;
-        self.log.note(format_args!("running {}", program.describe()))?;
-        let mut file = File::create(self.process.file(NOTE_FILE))?;
+    fn write_down(&self, note: &impl Serialize) -> io::Result<()> {
+        let mut file = private_file().truncate(true).open(self.process.file(NOTE_FILE))?;
         file.write_all(&serde_json::to_vec(note)?)?;
         file.sync_all()
+    }
+
+    fn start(&self, lock: File, program: &Program) -> Result<(), Failure> {
+        program.check()?;
+        let executable = program.locate().ok_or_else(|| not_found(program))?;
+        let perl = supervisor::perl()?;
+
+        let mut secrets = program.all_secrets();
+        let vault = Vault::of_environment_with(&secrets);
+        secrets.include(&vault.secrets());
+        self.log.note(format_args!("running {}", program.describe(&secrets)))?;
+
+        let folder = program.folder.clone().unwrap_or_else(|| self.process.working_folder());
+        let mut erased = files_with_secrets(&self.process.working_folder(), &secrets)?;
+        erased.extend_from_slice(&program.erased);
+        let request = supervisor::Request {
+            launch: &self.process.folder,
+            executable: &executable,
+            program,
+            environment: program.environment(&folder),
+            erased: &erased,
+            secrets: &secrets,
+            vault: &vault,
+        };
+        Ok(self.process.start(lock, &perl, &folder, &request.encode(), self.log.open()?)?)
     }
 
     fn poll<N: Data, O>(
         self,
         attempt: &Attempt,
+        attend: impl FnOnce(&Scratch<'_>) -> Result<(), Failure>,
         collect: impl FnOnce(&Ended, N) -> Result<O, Failure>,
     ) -> Result<JobStatus<O>, Failure> {
         let code = match self.process.liveness()? {
-            Liveness::Running => return Ok(JobStatus::Running),
+            Liveness::Running => {
+                attend(&Scratch { attempt, folder: self.process.working_folder() })?;
+                return Ok(JobStatus::Running);
+            }
             Liveness::Exited(code) => code,
+            Liveness::Stopped => {
+                return Ok(JobStatus::Failed(Failure::new("the program was stopped")));
+            }
             Liveness::Vanished => {
                 let message = "the program is gone and left no exit status";
                 return Ok(JobStatus::Failed(Failure::new(message).with_code(VANISHED)));
@@ -191,8 +249,24 @@ impl Launch {
             let note = serde_json::from_slice(&fs::read(process.file(NOTE_FILE))?)?;
             collect(&Ended { code, folder, attempt: attempt.clone(), stdout, log }, note)
         };
-        Ok(conclude().map_or_else(JobStatus::Failed, JobStatus::Done))
+        Ok(conclude().map_err(mask_failure).map_or_else(JobStatus::Failed, JobStatus::Done))
     }
+}
+
+/// Those that were prepared in a folder, such as a configuration with a password.
+fn files_with_secrets(folder: &Path, secrets: &Secrets) -> io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        // Links lead to the user's own files, and are not followed.
+        let (path, kind) = (entry.path(), entry.file_type()?);
+        if kind.is_dir() {
+            found.extend(files_with_secrets(&path, secrets)?);
+        } else if kind.is_file() && secrets.are_in(&read_start(&path, SEARCHED_BYTES_MAX)?) {
+            found.push(path);
+        }
+    }
+    Ok(found)
 }
 
 fn not_found(program: &Program) -> Failure {

@@ -4,41 +4,27 @@
 //! |---|---|
 //! | `lock` | Locked for as long as the program or its supervisor lives |
 //! | `group` | The group's id, synced before the program starts |
-//! | `exit` | The program's exit status, once it has one |
+//! | `supervised` | It has a supervisor that obeys `stop`. Those of release 0.1.0 have not. |
+//! | `stop` | It has been asked to stop |
+//! | `stdout` | The part of its output that is [kept](super::Kept), with secrets concealed |
+//! | `exit` | The program's exit status, if it ran to its end |
 //!
 //! The kernel frees a lock when its last holder dies, and a reboot frees all. So unlike a process
 //! id, which may since have been reused, the lock cannot make a dead program look alive.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::Program;
-use crate::workspace::if_found;
+use super::supervisor::{self, LONG_GRACE, SHORT_GRACE};
+use crate::workspace::{create_private_folder, if_found, private_file};
 
-/// These hold the engine's own credentials, so a program gets them only if they are passed on.
-const ENGINE_SECRETS: [&str; 4] =
-    ["MUSHER_STORE", "MUSHER_TOKEN", "MUSHER_READ_TOKEN", "MUSHER_SMTP"];
-
-const STOP_GRACE: Duration = Duration::from_secs(5);
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(20);
-
-/// The shell gets the folder as `$0`, the program as `"$@"` and the lock as its standard input.
-/// It leaves the supervisor in the background and exits, so the service has no child to reap.
-/// `command -p` finds the standard tools whatever `PATH` the program is given.
-const SUPERVISOR: &str = r#"
-echo $$ >"$0/group" && command -p sync "$0/group" "$0" "$0/.." "$0/../.." "$0/../../.." || exit
-exec 3<&0
-{ run "$@"; command -p mv "$0/exit.draft" "$0/exit"; command -p sync "$0/exit" "$0"; } <&3 3<&- &
-"#;
-const RUN: &str = r#"run() { "$@"; echo $? >"$0/exit.draft"; }"#;
-const RUN_KEEPING_STDOUT: &str =
-    r#"run() { { "$@"; echo $? >"$0/exit.draft"; } | command -p tee "$0/stdout"; }"#;
 
 pub(super) struct Process {
     pub(super) folder: PathBuf,
@@ -47,6 +33,8 @@ pub(super) struct Process {
 pub(super) enum Liveness {
     Running,
     Exited(i32),
+    /// It was stopped before its end.
+    Stopped,
     /// It is gone, and left no exit status.
     Vanished,
 }
@@ -54,8 +42,8 @@ pub(super) enum Liveness {
 impl Process {
     /// Takes the right to start it, unless it has been started.
     pub(super) fn claim(&self) -> io::Result<Option<File>> {
-        fs::create_dir_all(&self.folder)?;
-        File::options().append(true).create(true).open(self.file("lock"))?;
+        create_private_folder(&self.folder)?;
+        self.touch("lock")?;
         loop {
             let lock = self.try_lock()?;
             if self.file("group").try_exists()? {
@@ -64,35 +52,30 @@ impl Process {
             if lock.is_some() {
                 return Ok(lock);
             }
-            // A shell that the last engine started is about to write the file.
+            // A supervisor that the last engine started is about to write the file.
             std::thread::sleep(STOP_CHECK_INTERVAL);
         }
     }
 
+    /// Hands a [request](supervisor::Request) to a new supervisor, which works in `folder`.
     pub(super) fn start(
         &self,
         lock: File,
-        executable: &Path,
-        program: &Program,
+        perl: &Path,
+        folder: &Path,
+        request: &[u8],
         log: File,
     ) -> io::Result<()> {
-        let run = if program.keeps_stdout { RUN_KEEPING_STDOUT } else { RUN };
-        let mut shell = Command::new("/bin/sh");
-        if program.clears_env {
-            shell.env_clear();
-        }
-        for name in ENGINE_SECRETS {
-            shell.env_remove(name);
-        }
-        shell.arg("-c").arg([run, SUPERVISOR].concat()).arg(&self.folder);
-        shell.arg(executable).args(&program.args).envs(&program.env);
-        shell.current_dir(program.folder.clone().unwrap_or_else(|| self.working_folder()));
-        let status =
-            shell.stdin(lock).stdout(log.try_clone()?).stderr(log).process_group(0).status()?;
+        self.touch("supervised")?;
+        let mut command = Command::new(perl);
+        command.args(["-e", supervisor::SCRIPT]).env_clear().current_dir(folder).process_group(0);
+        let mut child = command.stdin(Stdio::piped()).stdout(lock).stderr(log).spawn()?;
+        let written = child.stdin.take().map_or(Ok(()), |mut input| input.write_all(request));
+        let status = child.wait()?;
         if status.success() {
-            return Ok(());
+            return written;
         }
-        Err(io::Error::other(format!("the shell that supervises it ended with {status}")))
+        Err(io::Error::other(format!("its supervisor ended with {status}; the log says why")))
     }
 
     pub(super) fn liveness(&self) -> io::Result<Liveness> {
@@ -101,18 +84,25 @@ impl Process {
         Ok(match self.number("exit")? {
             Some(code) => Liveness::Exited(code),
             None if is_alive => Liveness::Running,
+            None if self.file("stop").try_exists()? => Liveness::Stopped,
             None => Liveness::Vanished,
         })
     }
 
-    /// Asks the whole group to end, and soon makes it.
+    /// Has it and all that it started sent TERM, and waits until they have ended or been killed.
     pub(super) fn stop(&self) -> io::Result<()> {
         // Signalling the group 1 would reach every process.
         let group = self.number("group")?.filter(|id| *id > 1).and_then(Pid::from_raw);
         let (Some(group), true) = (group, self.is_alive()?) else { return Ok(()) };
-        // These fail only if the group has gone meanwhile.
-        _ = kill_process_group(group, Signal::TERM);
-        let deadline = Instant::now() + STOP_GRACE;
+        // Signals fail only if the group has gone meanwhile.
+        let patience = if self.file("supervised").try_exists()? {
+            self.touch("stop")?;
+            LONG_GRACE + SHORT_GRACE
+        } else {
+            _ = kill_process_group(group, Signal::TERM);
+            SHORT_GRACE
+        };
+        let deadline = Instant::now() + patience;
         while self.is_alive()? && Instant::now() < deadline {
             std::thread::sleep(STOP_CHECK_INTERVAL);
         }
@@ -126,6 +116,10 @@ impl Process {
 
     pub(super) fn file(&self, name: &str) -> PathBuf {
         self.folder.join(name)
+    }
+
+    fn touch(&self, name: &str) -> io::Result<()> {
+        private_file().append(true).open(self.file(name)).map(drop)
     }
 
     fn is_alive(&self) -> io::Result<bool> {

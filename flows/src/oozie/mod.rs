@@ -214,7 +214,7 @@ impl Oozie {
 
     /// Adds [`WORKFLOW`] and all that it calls. Their names begin with `oozie`.
     pub fn register(&self, builder: Builder) -> Builder {
-        let oozie = self.clone();
+        let (oozie, builder) = (self.clone(), self.workspace.remove_on_purge(builder));
         let builder = builder.activity(load::LOAD, move |attempt, it| oozie.load(attempt, it));
         let builder = builder.activity(rerun::RECALL, |attempt, id| rerun::recall(attempt, &id));
         run::register(actions::register(self, builder))

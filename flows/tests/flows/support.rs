@@ -1,6 +1,6 @@
 //! What the tests share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,12 @@ pub(crate) fn live(builder: Builder) -> Engine {
 /// A file's text, or nothing if it is not there.
 pub(crate) fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(path).unwrap_or_default()
+}
+
+/// A path, and every file and folder beneath it.
+pub(crate) fn entries(path: &Path) -> Vec<PathBuf> {
+    let inside = path.read_dir().into_iter().flatten().flat_map(|it| entries(&it.unwrap().path()));
+    inside.chain([path.into()]).collect()
 }
 
 /// Whether the process whose id a file holds is running. A zombie is not.

@@ -90,7 +90,9 @@ fn bash(scope: &Scope, bash: &Bash) -> Result<Program, Failure> {
         }
         program.folder = Some(folder);
     }
-    program.keeps_stdout = scope.task.pushes_result;
+    if scope.task.pushes_result {
+        program.kept = launch::Kept::LastLine { bytes_max: RESULT_BYTES_MAX };
+    }
     Ok(program)
 }
 

@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::stage::Stage;
 use super::{Action, LAUNCHER_ENV, clients, jvm, spark, statistics};
-use crate::launch::{self, Ended, Logged, Program, Scratch, VANISHED, read_start};
+use crate::launch::{self, Ended, Kept, Logged, Program, Scratch, VANISHED, read_start};
 use crate::oozie::files::{Files, Location};
 use crate::oozie::outcome::{Outcome, error};
 use crate::oozie::settings::Setup;
 use crate::oozie::{ActionOutput, Oozie, Properties, Settings, properties};
+use crate::secrets::Vault;
 
 /// Oozie's default for what `capture-output` takes.
 const OUTPUT_BYTES: usize = 2048;
@@ -71,7 +72,9 @@ fn prepare(
     for (name, value) in variables.filter_map(|variable| variable.split_once('=')) {
         program.env.entry(name.trim().into()).or_insert_with(|| value.into());
     }
-    program.keeps_stdout = captures && kind != "java";
+    if captures && kind != "java" {
+        program.kept = Kept::Stdout { bytes_max: settings.output_bytes.unwrap_or(OUTPUT_BYTES) };
+    }
     program.secrets = stage.secrets();
     Ok((program, Note { kind, captures, upload, setup: action.setup.clone() }))
 }
@@ -95,6 +98,8 @@ fn collect(settings: &Settings, ended: &Ended, note: &Note) -> Outcome {
             _ => ended.stdout(limit.saturating_add(1)),
         };
         output.data = captured(&bytes?, limit)?;
+        let vault = Vault::of_environment().without_coincidences("");
+        output.data.values_mut().for_each(|value| *value = vault.conceal(value));
     }
     Ok(output)
 }

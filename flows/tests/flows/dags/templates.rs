@@ -154,7 +154,7 @@ fn bash_tasks_pass_on_skip_and_fail() {
     e: {bash_command: 'echo {{ params.password }} is wrong; exit 3'}",
         json!({"password": "hunter2000"}),
     );
-    assert_mentions(result.unwrap_err(), &["`e` failed: exit code 3: **********"]);
+    assert_mentions(result.unwrap_err(), &["`e` failed: exit code 3: ****"]);
     assert_eq!(states(&engine), "a:succeeded b:succeeded c:skipped d:skipped e:failed");
     assert_eq!(desk.output(&engine, "b"), "two; three d []");
 }
