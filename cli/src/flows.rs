@@ -82,9 +82,18 @@ impl ActionOptions {
 
     /// A live engine has its own, and takes none from callers: they name programs and folders.
     pub(crate) fn check_none_typed(&self) -> Result<()> {
+        refuse(self.typed().next())
+    }
+
+    /// An Oozie job that is handed to a live engine takes the others with it.
+    pub(crate) fn check_a_job_keeps_all(&self) -> Result<()> {
+        refuse(self.typed().find(|option| matches!(*option, "--poll-seconds" | "--smtp")))
+    }
+
+    fn typed(&self) -> impl Iterator<Item = &'static str> {
         // A variable is set for whichever engine may start, and not for this one command.
         let is_unset = |name| std::env::var_os(name).is_none();
-        let typed = [
+        let options = [
             ("--mount", !self.mounts.is_empty()),
             ("--program", !self.programs.is_empty() && is_unset("MUSHER_PROGRAMS")),
             ("--remote", !self.remotes.is_empty()),
@@ -95,13 +104,16 @@ impl ActionOptions {
             ("--retries-max", self.retries_max.is_some()),
             ("--output-bytes", self.output_bytes.is_some()),
         ];
-        if let Some((option, _)) = typed.into_iter().find(|(_, is_typed)| *is_typed) {
-            bail!(
-                "the running engine takes no {option} from a command; give it to that engine, or stop the engine first"
-            );
-        }
-        Ok(())
+        options.into_iter().filter_map(|(option, is_typed)| is_typed.then_some(option))
     }
+}
+
+fn refuse(option: Option<&str>) -> Result<()> {
+    let Some(option) = option else { return Ok(()) };
+    bail!(
+        "the running engine takes no {option} from a command; give it to that engine, or stop the \
+         engine first"
+    )
 }
 
 /// The code of schedules, DAGs and Oozie jobs.

@@ -6,6 +6,7 @@
 mod arguments;
 mod commands;
 mod dags;
+mod engine;
 mod flows;
 mod hosting;
 mod output;

@@ -69,19 +69,6 @@ impl Place {
         Ok(Some((Engine::builder().connect(url)?, database)))
     }
 
-    /// Any engine of a group may get a run, and only this one would have its application.
-    pub(crate) fn check_unshared(&self) -> Result<()> {
-        if let Some(url) = self.database()
-            && PostgresStore::open(url)?.engines()? > 0
-        {
-            bail!(
-                "another engine is on this schema, or was within its lease, and lacks this \
-                 application; wait, stop it, or name another schema"
-            );
-        }
-        Ok(())
-    }
-
     /// Where launched programs work, and leave their logs.
     pub(crate) fn workspace(&self) -> Workspace {
         Workspace::new(self.folder().join("work"))

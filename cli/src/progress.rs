@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use musher::{Client, Error, StallKind, Status};
+use musher::{Ending, EventKind, History, StallKind, Status};
 use musher_flows::oozie::KILLED;
-use musher_flows::{GRAPH, Node, NodeState, Secrets};
+use musher_flows::{Node, NodeState, Secrets};
 use serde::Serialize;
 
-use crate::hosting::{Host, until_stopped};
+use crate::engine::Engine;
+use crate::hosting::until_stopped;
 use crate::output::plain;
 use crate::{Context, Exit};
 
@@ -24,12 +25,17 @@ struct Verdict {
     message: Option<String>,
 }
 
-/// Shows the progress of any run that answers [`GRAPH`], then how it ended, and closes the host.
-pub(crate) fn follow(context: &Context, host: Host, id: &str) -> Result<Exit> {
-    let verdict = until_stopped(watch(context, &host.engine, id))?;
-    host.close()?;
-    let Some(verdict) = verdict.transpose()? else {
-        bail!("stopped while `{id}` is open; its programs go on, and `run --id {id}` resumes it");
+/// Shows the progress of an Oozie or DAG run, then how it ended, and lets go of the engine.
+pub(crate) fn follow(context: &Context, engine: Engine, id: &str) -> Result<Exit> {
+    let verdict = until_stopped(watch(context, &engine, id))?;
+    let is_own = engine.is_own();
+    engine.close()?;
+    let verdict = match verdict.transpose()? {
+        Some(verdict) => verdict,
+        None if is_own => bail!(
+            "stopped while `{id}` is open; its programs go on, and `run --id {id}` resumes it"
+        ),
+        None => bail!("the running engine goes on with `{id}`; `musher cancel {id}` stops it"),
     };
     context.output.show(&verdict, |Verdict { id, status, message }| {
         let reason = message.iter().flat_map(|message| message.lines());
@@ -38,21 +44,23 @@ pub(crate) fn follow(context: &Context, host: Host, id: &str) -> Result<Exit> {
     Ok(if verdict.status == "succeeded" { Exit::Success } else { Exit::Unsuccessful })
 }
 
-async fn watch(context: &Context, client: &Client, id: &str) -> Result<Verdict> {
-    let (run, mut shown, mut was) = (client.by_id(id), BTreeMap::new(), Status::Running);
+async fn watch(context: &Context, engine: &Engine, id: &str) -> Result<Verdict> {
+    let (mut shown, mut was) = (BTreeMap::new(), Status::Running);
     loop {
-        let (began, info) = (Instant::now(), run.info().await?);
+        let (began, info) = (Instant::now(), engine.info(id)?);
         // A run that has yet to take its first step has no graph.
-        let mut nodes = run.query(GRAPH, ()).await.map(|graph| graph.nodes).unwrap_or_default();
+        let mut nodes = engine.graph(id).map(|graph| graph.nodes).unwrap_or_default();
         nodes.retain(|node| node.state != NodeState::Pending && node.kind != "start");
-        nodes.sort_by_key(|node| (node.ended_at.or(node.started_at), node.started_at));
+        nodes.sort_by_key(|node| {
+            (node.kind == "notification", node.ended_at.or(node.started_at), node.started_at)
+        });
         for node in nodes {
             if shown.insert(node.name.clone(), node.state) != Some(node.state) {
                 context.output.note(describe(&node));
             }
         }
         if !info.status.is_open() {
-            return verdict(client, id).await;
+            return verdict(&engine.history(id)?);
         }
         let reason = Secrets::default().mask(info.reason.as_deref().unwrap_or_default());
         if info.stall.is_some_and(|kind| kind != StallKind::Interrupted) {
@@ -74,17 +82,22 @@ fn describe(node: &Node) -> String {
     format!("{:<10} {} ({}){took}{message}", node.state.as_str(), node.name, node.kind)
 }
 
-async fn verdict(client: &Client, id: &str) -> Result<Verdict> {
-    let run = client.by_id(id);
-    let (status, message) = match run.result().await {
-        Ok(_) => ("succeeded", None),
-        Err(Error::Unsuccessful { status, failure, .. }) => {
-            let is_killed = matches!(status, Status::Cancelled | Status::Terminated)
-                || failure.code() == Some(KILLED);
-            let message = Secrets::of_history(&run.history().await?).mask(failure.message());
-            (if is_killed { "killed" } else { "failed" }, Some(message))
+fn verdict(history: &History) -> Result<Verdict> {
+    let ending = history.events().iter().rev().find_map(|event| match &event.kind {
+        EventKind::Closed(ending) => Some(ending),
+        _ => None,
+    });
+    let (status, message) = match ending {
+        Some(Ending::Completed(_)) => ("succeeded", None),
+        Some(Ending::Failed(failure)) if failure.code() == Some(KILLED) => {
+            ("killed", Some(failure.message()))
         }
-        Err(error) => return Err(error.into()),
+        Some(Ending::Failed(failure)) => ("failed", Some(failure.message())),
+        Some(Ending::Cancelled) => ("killed", Some("cancelled")),
+        Some(Ending::Terminated(reason)) => ("killed", Some(&**reason)),
+        Some(Ending::TimedOut) => ("failed", Some("it timed out")),
+        _ => bail!("`{}` has been started again meanwhile; see `musher show`", history.id()),
     };
-    Ok(Verdict { id: id.into(), status, message })
+    let message = message.map(|message| Secrets::of_history(history).mask(message));
+    Ok(Verdict { id: history.id().into(), status, message })
 }

@@ -16,6 +16,7 @@
 
 pub mod dag;
 mod graph;
+mod handover;
 mod launch;
 pub mod oozie;
 mod report;
@@ -28,6 +29,7 @@ mod support;
 mod workspace;
 
 pub use graph::{Edge, GRAPH, Graph, Node, NodeState};
+pub use handover::Handover;
 pub use report::{Problem, Report, Severity};
 pub use secrets::Secrets;
 pub use source::FileLimits;

@@ -5,6 +5,7 @@ use musher::Client;
 use musher_console::api::{Kind, Rerun};
 use musher_flows::oozie::{Oozie, Submission};
 
+use crate::engine::Engine;
 use crate::flows::{self, ActionOptions, JobProperties};
 use crate::hosting::{Listen, Site};
 use crate::output::plain;
@@ -59,5 +60,5 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let host = flows::open(Site::claim(place, &Listen::default())?, place, settings, |_| {})?;
     Session::open(place, Kind::Read)?.call(request)?;
-    progress::follow(context, host, &id)
+    progress::follow(context, Engine::Own(host), &id)
 }

@@ -1,22 +1,29 @@
 //! `musher run`
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use musher::{Error, Timestamp};
+use musher::Timestamp;
 use musher_flows::dag::{DAG, DagFile};
-
-use musher_flows::oozie::{self, Oozie, Submission};
-use musher_flows::{Problem, Report, Severity};
+use musher_flows::oozie::{Oozie, Submission};
+use musher_flows::{Handover, Problem, Report, Severity};
 use serde_json::json;
 
+use crate::engine::{self, Engine, Gone};
 use crate::flows::{self, ActionOptions, JobProperties};
 use crate::hosting::{Listen, Site};
+use crate::session::Remote;
 use crate::{Context, Exit, dags, progress};
+
+/// How long an engine that has gone is given to come back, before the command takes its store.
+const RESTART_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Run a definition to its end, showing each node's progress
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "If an engine has the store, as `musher serve` does, the job is handed to it.
+
+Examples:
   musher run app/ --config app/job.properties -D day=2021-03-07
   musher run app/ --id nightly-7 --mount hdfs://localhost:8020=data
   musher run examples/dags/hello.yml --date 2021-03-07 -D name=Ada")]
@@ -41,99 +48,137 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
-    if DagFile::is_named_like_one(&args.path) {
-        return run_dag(args, context);
-    }
     ensure!(
-        args.dag.is_none() && args.date.is_none(),
+        args.is_dag() || args.dag.is_none() && args.date.is_none(),
         "--dag and --date are for a DAG's .yml file; give an Oozie job its dates with -D"
     );
-    let (place, settings) = (&context.place, args.actions.settings());
-    let application = application_name(&args.path)?;
-    let checker = Oozie::new(place.workspace(), settings.clone());
-    let properties = args.properties.read()?;
-    let report = checker.check_job(&args.path, &properties);
+    let place = &context.place;
+    let live = engine::find_live(place)?;
+    let is_live = live.is_some();
     // A run that exists has its own copy of the definition, whatever has become of the file.
-    let may_resume = args.id.is_some() && place.exists()?;
-    if !may_resume && !admit(context, &report)? {
-        return Ok(Exit::Unsuccessful);
+    let may_resume = args.id.is_some() && (is_live || place.exists()?);
+    let mut read = None;
+    if !may_resume {
+        let Some(job) = args.read(context, is_live)? else { return Ok(Exit::Unsuccessful) };
+        read = Some(job);
     }
-    place.check_unshared()?;
-    let site = Site::claim(place, &args.listen)?;
-    let host = flows::open(site, place, settings, |it| _ = it.install(&application, &args.path))?;
-    let id = args.id.unwrap_or_else(|| new_id(&application));
-    match host.engine.by_id(&id).history().wait() {
-        Ok(history) => {
-            let submission = Submission::of_history(&history)?;
-            let earlier = submission.application();
-            ensure!(earlier == application, "`{id}` is a run of {earlier}; choose another --id");
+    let mut engine = args.reach(context, live)?;
+    let id = match &args.id {
+        Some(id) if args.is_started(&engine, id)? => id.clone(),
+        _ => {
+            let read = read.map_or_else(|| args.read(context, is_live), |job| Ok(Some(job)))?;
+            let Some((name, job)) = read else {
+                return engine.close().map(|()| Exit::Unsuccessful);
+            };
+            let id = args.id.clone().unwrap_or_else(|| new_id(&name));
+            engine.start(&id, job)?;
+            let place = if engine.is_own() { "" } else { " on the running engine" };
+            context.output.note(format_args!("Started {id}{place}"));
+            id
         }
-        Err(Error::NotFound(_)) => {
-            if may_resume && !admit(context, &report)? {
-                return host.close().map(|()| Exit::Unsuccessful);
+    };
+    loop {
+        match progress::follow(context, engine, &id) {
+            // It may have been another `musher run`, whose own job has ended.
+            Err(error) if error.is::<Gone>() && place.url.is_none() => {
+                context.output.note(format_args!("The engine has gone; looking for {id} again"));
+                std::thread::sleep(RESTART_PATIENCE);
+                engine = args.reach(context, engine::find_live(place)?)?;
             }
-            let submission = Submission::new(application).properties(properties);
-            host.engine.start(oozie::WORKFLOW, &id, submission).wait()?;
-            context.output.note(format_args!("Started {id}"));
+            ended => return ended,
         }
-        Err(error) => return Err(error.into()),
     }
-    progress::follow(context, host, &id)
 }
 
-fn run_dag(args: Args, context: &Context) -> Result<Exit> {
-    let (place, file) = (&context.place, DagFile::read(&args.path, &dags::read_options()));
-    let conf = args.properties.read()?.into_iter().map(|(key, value)| (key, value.into()));
-    let input = || -> Result<Option<_>> {
-        if !admit(context, &file.report)? {
+impl Args {
+    fn is_dag(&self) -> bool {
+        DagFile::is_named_like_one(&self.path)
+    }
+
+    /// Gives the definition's name and its job, or `None` if it is invalid.
+    fn read(&self, context: &Context, is_live: bool) -> Result<Option<(String, Handover)>> {
+        let properties = self.properties.read()?;
+        if self.is_dag() {
+            let file = DagFile::read(&self.path, &dags::read_options());
+            if !show_problems(context, &file.report)? {
+                return Ok(None);
+            }
+            let dag = file.choose(self.dag.as_deref())?;
+            let date = dags::date(self.date.as_deref(), &dag.timetable().zone)?;
+            let mut run = dag.manual_run(date, Timestamp::now());
+            run.conf = properties.into_iter().map(|(key, value)| (key, value.into())).collect();
+            return Ok(Some((dag.id().into(), Handover::of_dag(run))));
+        }
+        let oozie = Oozie::new(context.place.workspace(), self.actions.settings());
+        let report = oozie.check_job(&self.path, &properties);
+        // A live engine may have clients that this command does not see.
+        let judge = if is_live { show_problems } else { admit };
+        if !judge(context, &report)? {
             return Ok(None);
         }
-        let dag = file.choose(args.dag.as_deref())?;
-        let date = dags::date(args.date.as_deref(), &dag.timetable().zone)?;
-        let mut input = dag.manual_run(date, Timestamp::now());
-        input.conf = conf.collect();
-        Ok(Some(input))
-    };
-    let open =
-        || flows::open(Site::claim(place, &args.listen)?, place, args.actions.settings(), |_| {});
-    let mut host = None;
-    // A run that exists has its own copy of the DAG, whatever has become of the file.
-    if let Some(id) = &args.id
-        && place.exists()?
-    {
-        let opened = open()?;
-        match opened.engine.by_id(id).info().wait() {
-            Ok(run) if run.workflow == DAG.name() => return progress::follow(context, opened, id),
-            Ok(run) => bail!("`{id}` is a run of `{}`; choose another --id", run.workflow),
-            Err(Error::NotFound(_)) => host = Some(opened),
-            Err(error) => return Err(error.into()),
-        }
+        let name = application_name(&self.path)?;
+        let job = oozie.hand_over(&self.path, Submission::new(&name).properties(properties));
+        Ok(Some((name, job)))
     }
-    let Some(input) = input()? else { return Ok(Exit::Unsuccessful) };
-    let host = host.map_or_else(open, Ok)?;
-    let id = args.id.clone().unwrap_or_else(|| new_id(&input.schedule));
-    host.engine.start(DAG, &id, input).wait()?;
-    context.output.note(format_args!("Started {id}"));
-    progress::follow(context, host, &id)
+
+    /// Takes the live engine, or else opens one.
+    fn reach(&self, context: &Context, live: Option<Remote>) -> Result<Engine> {
+        let place = &context.place;
+        let remote = match live.ok_or_else(|| Site::claim(place, &self.listen)) {
+            Ok(remote) => remote,
+            Err(Ok(site)) => {
+                let name = application_name(&self.path)?;
+                let install = |oozie: &Oozie| _ = oozie.install(name, &self.path);
+                return flows::open(site, place, self.actions.settings(), install).map(Engine::Own);
+            }
+            // Another command may have been quicker.
+            Err(Err(refusal)) => engine::find_live(place).ok().flatten().ok_or(refusal)?,
+        };
+        ensure!(self.listen.listen.is_none(), "the running engine has a console; drop --listen");
+        match self.is_dag() {
+            true => self.actions.check_none_typed()?,
+            false => self.actions.check_a_job_keeps_all()?,
+        }
+        Ok(Engine::Live(remote))
+    }
+
+    /// Fails if the id is that of something else.
+    fn is_started(&self, engine: &Engine, id: &str) -> Result<bool> {
+        let Some(run) = engine.find(id)? else { return Ok(false) };
+        let (earlier, own) = match self.is_dag() {
+            true => (run.workflow, DAG.name().into()),
+            false => {
+                let earlier = Submission::of_history(&engine.history(id)?)?;
+                (earlier.application().into(), application_name(&self.path)?)
+            }
+        };
+        ensure!(earlier == own, "`{id}` is a run of `{earlier}`; choose another --id");
+        Ok(true)
+    }
 }
 
-/// Prints the problems, and says whether the file is valid. It fails if a client is missing.
+/// Like [`show_problems`], but it fails if a client is missing.
 pub(super) fn admit(context: &Context, report: &Report) -> Result<bool> {
-    report.path.metadata().with_context(|| report.path.display().to_string())?;
+    let is_missing = |problem: &Problem| problem.code == Problem::MISSING_PROGRAM;
+    if !report.is_valid() || !report.problems.iter().any(is_missing) {
+        return show_problems(context, report);
+    }
     let mut report = report.clone();
-    let is_valid = report.is_valid();
-    let missing =
-        report.problems.iter_mut().filter(|it| is_valid && it.code == Problem::MISSING_PROGRAM);
+    let missing = report.problems.iter_mut().filter(|problem| is_missing(problem));
     missing.for_each(|problem| problem.severity = Severity::Error);
     dags::print_problems(&report);
-    if is_valid && !report.is_valid() {
-        bail!("a client program is missing, so nothing was started");
-    }
-    if !is_valid && context.output.json {
+    bail!("a client program is missing, so nothing was started");
+}
+
+/// Prints the problems, and says whether the file is valid.
+fn show_problems(context: &Context, report: &Report) -> Result<bool> {
+    report.path.metadata().with_context(|| report.path.display().to_string())?;
+    dags::print_problems(report);
+    if !report.is_valid() && context.output.json {
         let verdict = json!({"id": null, "status": "failed", "message": report.to_string()});
         context.output.show(&verdict, |_| String::new())?;
     }
-    Ok(is_valid)
+    Ok(report.is_valid())
 }
 
 /// The same for `app`, `./app/` and `app/workflow.xml`, even once the file is gone.

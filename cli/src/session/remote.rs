@@ -52,11 +52,15 @@ impl Remote {
         Ok(Self { agent: config.build().into(), address, token })
     }
 
+    pub(crate) fn token(&self) -> Option<&str> {
+        self.token.as_deref()
+    }
+
     pub(super) fn answers(&self) -> bool {
         self.call(&GetAbout {}).is_ok()
     }
 
-    pub(super) fn call<E: Endpoint>(&self, request: &E) -> Result<E::Answer> {
+    pub(crate) fn call<E: Endpoint>(&self, request: &E) -> Result<E::Answer> {
         let url = format!("{}{}", self.address.url, E::PATH);
         let body = if E::KIND == Kind::Read {
             self.send(

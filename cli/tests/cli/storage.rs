@@ -94,7 +94,7 @@ fn a_command_ends_when_the_last_engine_of_a_database_is_dead() {
     let oozie = desk.run(&format!("run workflow.xml {store}"));
     engine.kill().unwrap();
     engine.wait().unwrap();
-    oozie.assert_refused("lacks this application");
+    oozie.ok();
     desk.run(&format!("pause any {store}")).assert_refused("last engine has gone");
 }
 

@@ -8,6 +8,8 @@ mod cancel;
 mod events;
 #[cfg(feature = "flows")]
 mod flows;
+#[cfg(feature = "flows")]
+mod handover;
 mod messages;
 #[cfg(feature = "flows")]
 mod rerun;
@@ -21,6 +23,8 @@ pub use cancel::Cancel;
 pub use events::{Event, EventPage, ExportHistory, ListEvents};
 #[cfg(feature = "flows")]
 pub use flows::{Edge, GetGraph, GetLog, Graph, Log, Node};
+#[cfg(feature = "flows")]
+pub use handover::HandOver;
 pub use messages::{Answer, SendQuery, SendSignal, SendUpdate, StartRun, StartSignal, Started};
 #[cfg(feature = "flows")]
 pub use rerun::{Rerun, RerunStarted};
@@ -119,6 +123,7 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     {
         visitor.visit::<GetGraph>();
         visitor.visit::<GetLog>();
+        visitor.visit::<HandOver>();
         visitor.visit::<Rerun>();
     }
 }

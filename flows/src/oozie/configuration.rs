@@ -62,7 +62,14 @@ impl Reader<'_> {
         while let Some(element) = unread.pop() {
             match &*element.name {
                 "configuration" => unread.extend(element.children.iter().rev()),
-                "property" => self.properties.extend(properties::of_property(element)),
+                "property" => {
+                    if let Some(include) = element.descendants().find(|it| it.namespace == XINCLUDE)
+                    {
+                        let message = "a part of a property cannot be included".into();
+                        return Err(refuse(source, include, message, "include the whole property"));
+                    }
+                    self.properties.extend(properties::of_property(element));
+                }
                 "include" if element.namespace == XINCLUDE => {
                     let fallback = self.include(element, source, at)?;
                     unread.extend(fallback.iter().rev());

@@ -7,7 +7,7 @@ use musher::{Activity, Attempt, Failure};
 use serde::{Deserialize, Serialize};
 
 use super::check::{self, Findings};
-use super::definition::{CLUSTER_ELEMENTS, WORKFLOW_FILE, definition_file};
+use super::definition::{APPLICATION_PATH, CLUSTER_ELEMENTS, WORKFLOW_FILE, definition_file};
 use super::files::{Files, Location, missing, private_folder};
 use super::outcome::error;
 use super::settings::Rules;
@@ -44,7 +44,7 @@ pub(super) enum Load {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Edition {
-    /// That of version 0.1.0.
+    /// That of runs whose history names none.
     #[default]
     First,
     Second,
@@ -134,7 +134,8 @@ impl Oozie {
         application: &str,
         earlier: Option<&Origin>,
     ) -> Result<(Self, PathBuf), Failure> {
-        let installed = self.installed.read().get(application).cloned();
+        let is_handed_over = earlier.is_some_and(|origin| origin.is_new);
+        let installed = self.installed.read().get(application).cloned().filter(|_| !is_handed_over);
         let path = installed.or_else(|| earlier?.path()).ok_or_else(|| {
             error("E0504", format!("no application is installed as `{application}`"))
         })?;
@@ -165,7 +166,7 @@ impl Oozie {
         path: &Path,
         given: &Properties,
     ) -> Result<Report, Report> {
-        let file = definition_file(path);
+        let file = chosen_file(path, given)?;
         let (source, root) = self.parse(&file)?;
         let (defaults, bytes_max) = (self.defaults_beside(&file)?, self.settings.limits.bytes);
         let known =
@@ -175,7 +176,10 @@ impl Oozie {
 
     /// Everything that is wrong with a submission, and the run's terms if it can go ahead.
     pub(super) fn submit(&self, path: &Path, mut given: Properties) -> (Report, Option<Pinned>) {
-        let file = definition_file(path);
+        let file = match chosen_file(path, &given) {
+            Ok(file) => file,
+            Err(report) => return (report, None),
+        };
         given.values_mut().for_each(|value| *value = properties::decode_entities(value));
         given.entry("user.name".into()).or_insert_with(user_name);
         let (report, pinned) = self.read(&file, self.defaults_beside(&file), given);
@@ -227,6 +231,21 @@ impl Oozie {
             console_url: self.settings.console_url.clone(),
         });
         (report, pinned)
+    }
+}
+
+/// The definition at a path. Properties never choose it, since callers of the console set those.
+fn chosen_file(path: &Path, given: &Properties) -> Result<PathBuf, Report> {
+    let file = definition_file(path);
+    let named = given.get(APPLICATION_PATH).and_then(|it| it.trim().rsplit('/').next());
+    match named.filter(|name| name.ends_with(".xml") && *name != WORKFLOW_FILE) {
+        Some(name) if file != path && path.join(name).is_file() => {
+            let message = format!("`{APPLICATION_PATH}` names `{name}`, and not `{WORKFLOW_FILE}`");
+            let problem = Problem::error("E0711", message);
+            let remedy = "give the path of the file that is meant, in place of its folder's";
+            Err(Report::new(path.join(name), vec![problem.suggest(remedy)]))
+        }
+        _ => Ok(file),
     }
 }
 

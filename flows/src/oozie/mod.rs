@@ -47,7 +47,7 @@ use std::sync::Arc;
 pub use actions::Action;
 pub(crate) use actions::node_of;
 pub use files::Mount;
-use musher::{Attempt, Builder, Client, Error, EventKind, Failure, History, Launch, Workflow};
+use musher::{Attempt, Builder, Client, Error, EventKind, Failure, History, Pending, RunHandle, Workflow};
 pub use outcome::ActionOutput;
 use parking_lot::RwLock;
 pub use properties::{Properties, read_properties};
@@ -59,7 +59,7 @@ use serde::{Deserialize, Serialize};
 pub use settings::{CLIENTS, Settings};
 pub use xml::Element;
 
-use crate::{Report, Workspace};
+use crate::{Handover, Report, Workspace};
 
 /// Runs an [installed](Oozie::install) application. A job that does not succeed ends with a failure
 /// whose code is [`KILLED`] or [`FAILED`].
@@ -94,25 +94,17 @@ pub struct Submission {
     is_handed_over: bool,
 }
 
-/// A job with its application's path and its settings, for an engine on this machine that lacks
-/// the application. It names files and programs, so take it only from those whom you trust.
+/// A job with its application's path and its settings.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Handover {
+pub(crate) struct HandedJob {
     submission: Submission,
     origin: load::Origin,
 }
 
-impl Handover {
-    /// Prepares its start, under this id.
-    pub fn launch<'a>(self, client: &'a Client, id: &str) -> Launch<'a, ()> {
-        client.launch(WORKFLOW, id, self.submission).signal(rerun::ORIGIN, Some(self.origin))
-    }
-}
-
-impl std::fmt::Debug for Handover {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let application = &self.submission.application;
-        f.debug_struct("Handover").field("application", application).finish_non_exhaustive()
+impl HandedJob {
+    pub(crate) fn start(self, client: &Client, id: &str) -> Pending<RunHandle<()>> {
+        let launch = client.launch(WORKFLOW, id, self.submission);
+        launch.signal_once(rerun::ORIGIN, Some(self.origin), "origin").start()
     }
 }
 
@@ -196,10 +188,10 @@ impl Oozie {
         Ok(())
     }
 
-    /// Packs a job of the application at a path, with these settings, for another engine to run.
+    /// Packs a job of the application at a path, with these settings, for an engine that lacks it.
     pub fn hand_over(&self, path: impl AsRef<Path>, submission: Submission) -> Handover {
         let submission = Submission { is_handed_over: true, ..submission };
-        Handover { submission, origin: self.origin_of_new(path.as_ref()) }
+        Handover::of_job(HandedJob { submission, origin: self.origin_of_new(path.as_ref()) })
     }
 
     /// Lets no more jobs begin by this name. Those that have begun go on, and can be rerun.

@@ -13,7 +13,8 @@ use super::outcome::Outcome;
 use super::{Oozie, Properties, Submission, WORKFLOW};
 use crate::Report;
 
-/// Recorded with the start of a rerun or a handover. It names a file and programs, which no start's input may do.
+/// Recorded with the start of a rerun or a handover. It names a file and programs, which no start's
+/// input may do.
 pub(super) const ORIGIN: Signal<Option<Origin>> = Signal::new("oozie.rerun");
 pub(super) const RECORD: Query<(), Record> = Query::new("oozie.record");
 pub(super) const RECALL: Activity<String, Plan> = Activity::new("oozie.recall");
@@ -197,8 +198,12 @@ async fn skip_successes(client: &Client, record: Record) -> Result<Plan, Error> 
     let (number, children, decisions) = (record.number + 1, record.plans, record.decisions);
     let mut plan = Plan { number, skipped, children, decisions, job_id: None };
     for (node, id) in record.children.into_iter().filter(|it| !plan.skipped.contains_key(&it.0)) {
-        let child = Box::pin(skip_successes(client, client.by_id(id).query(RECORD, ()).await?));
-        plan.children.insert(node, child.await?);
+        let record = match client.by_id(id).query(RECORD, ()).await {
+            // One that was purged runs again from its start.
+            Err(Error::NotFound(_)) => continue,
+            record => record?,
+        };
+        plan.children.insert(node, Box::pin(skip_successes(client, record)).await?);
     }
     Ok(plan)
 }

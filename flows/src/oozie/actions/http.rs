@@ -119,13 +119,14 @@ fn lasting(cause: impl Display) -> Unanswered {
 }
 
 pub(super) fn notify(url: &str) -> Result<(), Failure> {
-    if let Err(cause) = parse_url(url) {
-        return Err(Failure::permanent(format!("a notification was not sent: {cause}")));
-    }
+    let describe = |cause| format!("the notification to {} failed: {cause}", shown(url));
     let cause = match send(&Method::GET, url, None) {
         Ok(answer) if answer.status().is_success() => return Ok(()),
         Ok(answer) => format!("it answered {}", answer.status()),
+        Err(Unanswered { cause, is_lasting: true, .. }) => {
+            return Err(Failure::permanent(describe(cause)));
+        }
         Err(unanswered) => unanswered.cause,
     };
-    Err(Failure::new(format!("the notification to {} failed: {cause}", shown(url))))
+    Err(Failure::new(describe(cause)))
 }

@@ -2,24 +2,34 @@
 
 use super::Findings;
 use crate::Problem;
+use crate::oozie::Properties;
 use crate::oozie::actions::JOB_IDS;
-use crate::oozie::definition::{Definition, Kind};
+use crate::oozie::definition::{APPLICATION_PATH, Definition, Kind};
 use crate::oozie::el::{self, Call, EL_ERROR};
 
-pub(super) fn check(definition: &Definition, reached: &[usize], findings: &mut Findings) {
+pub(super) fn check(
+    definition: &Definition,
+    reached: &[usize],
+    properties: &Properties,
+    findings: &mut Findings,
+) {
+    let is_deployed = properties.get(APPLICATION_PATH).is_some_and(|it| !it.starts_with("file:"));
     for element in reached.iter().flat_map(|it| definition.nodes[*it].element.descendants()) {
         for text in element.values().filter(|text| text.contains("${")) {
-            problems(definition, text).into_iter().for_each(|it| findings.add(element, it));
+            // A path that Musher reads leads to the same file in either form.
+            let is_read = matches!(&*element.name, "app-path" | "job-xml" | "file" | "archive" | "script");
+            let problems = problems(definition, text, is_deployed && !is_read);
+            problems.into_iter().for_each(|it| findings.add(element, it));
         }
     }
 }
 
-fn problems(definition: &Definition, text: &str) -> Vec<Problem> {
+fn problems(definition: &Definition, text: &str, is_deployed: bool) -> Vec<Problem> {
     let calls = match el::calls(text) {
         Ok(calls) => calls,
         Err(cause) => return vec![fails(cause)],
     };
-    let mut problems: Vec<_> = calls.iter().filter_map(|it| of_call(definition, it)).collect();
+    let mut problems: Vec<_> = calls.iter().filter_map(|it| of_call(definition, it, is_deployed)).collect();
     problems.dedup();
     if text.contains(JOB_IDS) {
         let message = format!("`{JOB_IDS}` has only the jobs that the end of a client's log names");
@@ -28,7 +38,7 @@ fn problems(definition: &Definition, text: &str) -> Vec<Problem> {
     problems
 }
 
-fn of_call(definition: &Definition, call: &Call) -> Option<Problem> {
+fn of_call(definition: &Definition, call: &Call, is_deployed: bool) -> Option<Problem> {
     let literal = |number: usize| call.arguments.get(number)?.as_deref();
     match call.function {
         "hcat:exists" => Some(
@@ -38,6 +48,10 @@ fn of_call(definition: &Definition, call: &Call) -> Option<Problem> {
         "hadoop:conf" => Some(differs(
             "`hadoop:conf` ignores its host, and asks this machine's Hadoop client",
             "configure that client for the cluster",
+        )),
+        "wf:appPath" if is_deployed => Some(differs(
+            format!("`wf:appPath()` gives this application's own path, not `{APPLICATION_PATH}`"),
+            "for the path on the cluster, write `wf:conf('oozie.wf.application.path')`",
         )),
         "hadoop:counters" => counters(definition, literal(0)?),
         "replaceAll" => pattern(literal(1)?),

@@ -55,7 +55,7 @@ pub(super) fn check(
     if findings.0.is_empty() && !is_waived {
         forks::check(&definition, &reached, &mut findings);
     }
-    expressions::check(&definition, &reached, &mut findings);
+    expressions::check(&definition, &reached, properties, &mut findings);
     ignored::check(oozie, file, &definition, &reached, properties, &mut findings);
     programs::check(oozie, file, &definition, properties, &mut findings);
     findings

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::notify::Deliveries;
 use crate::oozie::definition::Definition;
 use crate::oozie::el;
 use crate::oozie::load::Pinned;
@@ -22,6 +23,7 @@ pub(super) struct Board {
     pub(super) last_error_node: Option<String>,
     /// Whether an action that was not skipped has ended.
     pub(super) has_acted: bool,
+    pub(super) deliveries: Deliveries,
     pub(super) secrets: Secrets,
 }
 
@@ -47,6 +49,7 @@ impl Board {
 
     pub(super) fn graph(&self) -> Graph {
         let mut graph = self.graph.clone();
+        graph.nodes.extend(self.deliveries.node());
         let messages = graph.nodes.iter_mut().filter_map(|node| node.message.as_mut());
         messages.chain([&mut graph.name]).for_each(|text| *text = self.secrets.mask(text));
         graph

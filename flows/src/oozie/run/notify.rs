@@ -1,17 +1,21 @@
 //! Calling a job's notification URLs, without holding up its nodes.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures_channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use futures_channel::oneshot;
 use futures_util::StreamExt;
 use futures_util::future::join;
-use musher::{Context, Retry};
+use musher::{Context, Failure, Retry};
 
 use super::Naming;
+use super::board::Board;
 use crate::oozie::Properties;
 use crate::oozie::actions::NOTIFY;
 use crate::oozie::load::Edition;
+use crate::{Node, NodeState};
 
 pub(super) const JOB_URL: &str = "oozie.wf.workflow.notification.url";
 const NODE_URL: &str = "oozie.wf.action.notification.url";
@@ -36,12 +40,36 @@ enum Item {
     Marker(oneshot::Sender<()>),
 }
 
+/// The notifications that have not got through.
+#[derive(Default)]
+pub(super) struct Deliveries {
+    /// A failure for each that is still being tried.
+    retried: Vec<Failure>,
+    /// That of the last to be given up.
+    lost: Option<Failure>,
+}
+
+impl Deliveries {
+    /// They are shown as a node, since they keep the run open after its last one.
+    pub(super) fn node(&self) -> Option<Node> {
+        let (state, message) = match self.retried.first() {
+            Some(failure) => {
+                (NodeState::Retrying, format!("trying again for about three minutes: {failure}"))
+            }
+            None => (NodeState::Failed, self.lost.as_ref()?.to_string()),
+        };
+        let (name, kind) = (":notification:".into(), "notification".into());
+        Some(Node { name, kind, state, message: Some(message), ..Node::default() })
+    }
+}
+
 impl Notifier {
     /// Also gives the deliveries, which end once the notifier is dropped and all have been made.
     pub(super) fn new(
         ctx: &Context,
         properties: &Properties,
         naming: Naming,
+        board: Rc<RefCell<Board>>,
     ) -> (Self, impl Future + use<>) {
         let named = properties.get(PARENT_ID).filter(|_| naming.edition != Edition::First);
         let parent = named.cloned().or_else(|| ctx.parent_id()).unwrap_or_default();
@@ -49,7 +77,7 @@ impl Notifier {
         let (job_url, node_url) = (url(JOB_URL), url(NODE_URL));
         let (queue, items) = mpsc::unbounded();
         let notifier = Self { ctx: ctx.clone(), naming, job_url, node_url, queue };
-        (notifier, deliver(ctx.shielded(), items))
+        (notifier, deliver(ctx.shielded(), items, board))
     }
 
     pub(super) fn job(&self, status: &str) {
@@ -75,9 +103,9 @@ impl Notifier {
 }
 
 /// First tries are made in order. One that fails is tried again beside the later ones.
-async fn deliver(ctx: Context, mut items: UnboundedReceiver<Item>) {
+async fn deliver(ctx: Context, mut items: UnboundedReceiver<Item>, board: Rc<RefCell<Board>>) {
     let (again, refused) = mpsc::unbounded();
-    let ctx = &ctx;
+    let (ctx, board) = (&ctx, &board);
     let first_tries = async move {
         while let Some(item) = items.next().await {
             let url = match item {
@@ -88,15 +116,24 @@ async fn deliver(ctx: Context, mut items: UnboundedReceiver<Item>) {
                 }
             };
             let call = ctx.call(NOTIFY, url.clone()).policy(crate::launch::policy());
-            if call.await.is_err_and(|failure| !failure.is_permanent()) {
-                _ = again.unbounded_send(url);
+            match call.await {
+                Ok(()) => {}
+                Err(failure) if failure.is_permanent() => {
+                    board.borrow_mut().deliveries.lost = Some(failure);
+                }
+                Err(failure) => {
+                    board.borrow_mut().deliveries.retried.push(failure);
+                    _ = again.unbounded_send(url);
+                }
             }
         }
     };
     let retries = refused.for_each_concurrent(None, |url| async move {
         let retry = Retry::attempts(RETRIES).first_delay(FIRST_DELAY).factor(DELAY_FACTOR);
-        // History keeps the failure of one that never gets through.
-        _ = ctx.call(NOTIFY, url).retry(retry).await;
+        let outcome = ctx.call(NOTIFY, url).retry(retry).await;
+        let deliveries = &mut board.borrow_mut().deliveries;
+        deliveries.retried.pop();
+        deliveries.lost = outcome.err().or(deliveries.lost.take());
     });
     join(first_tries, retries).await;
 }
