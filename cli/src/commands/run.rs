@@ -21,12 +21,14 @@ const RESTART_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Run a definition to its end, showing each node's progress
 #[derive(clap::Args)]
-#[command(after_help = "If an engine has the store, as `musher serve` does, the job is handed to it.
+#[command(
+    after_help = "If an engine has the store, as `musher serve` does, the job is handed to it.
 
 Examples:
   musher run app/ --config app/job.properties -D day=2021-03-07
   musher run app/ --id nightly-7 --mount hdfs://localhost:8020=data
-  musher run examples/dags/hello.yml --date 2021-03-07 -D name=Ada")]
+  musher run examples/dags/hello.yml --date 2021-03-07 -D name=Ada"
+)]
 pub(crate) struct Args {
     /// A definition, or a folder that holds a workflow.xml
     path: PathBuf,

@@ -47,7 +47,9 @@ use std::sync::Arc;
 pub use actions::Action;
 pub(crate) use actions::node_of;
 pub use files::Mount;
-use musher::{Attempt, Builder, Client, Error, EventKind, Failure, History, Pending, RunHandle, Workflow};
+use musher::{
+    Attempt, Builder, Client, Error, EventKind, Failure, History, Pending, RunHandle, Workflow,
+};
 pub use outcome::ActionOutput;
 use parking_lot::RwLock;
 pub use properties::{Properties, read_properties};

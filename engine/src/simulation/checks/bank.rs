@@ -84,6 +84,9 @@ fn check_signals(run: &RunRecord, account: &Account) -> Checked {
     for (place, (entry, value)) in run.signals().enumerate() {
         let is_read = account.journal.signals.get(place) == Some(&value);
         let is_shown = shown.contains(&entry.position);
+        // If the run was ended before its code saw the signal, only this replay has read it.
+        let is_certain = is_certain
+            && run.own().any(|it| it.position > entry.position && it.kind().is_command());
         let is_right = if is_certain { is_read != is_shown } else { is_read || is_shown };
         ensure!(is_right, "{entry:?} of run {} was read: {is_read}, shown: {is_shown}", run.key);
     }

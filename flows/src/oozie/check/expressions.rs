@@ -17,7 +17,8 @@ pub(super) fn check(
     for element in reached.iter().flat_map(|it| definition.nodes[*it].element.descendants()) {
         for text in element.values().filter(|text| text.contains("${")) {
             // A path that Musher reads leads to the same file in either form.
-            let is_read = matches!(&*element.name, "app-path" | "job-xml" | "file" | "archive" | "script");
+            let is_read =
+                matches!(&*element.name, "app-path" | "job-xml" | "file" | "archive" | "script");
             let problems = problems(definition, text, is_deployed && !is_read);
             problems.into_iter().for_each(|it| findings.add(element, it));
         }
@@ -29,7 +30,8 @@ fn problems(definition: &Definition, text: &str, is_deployed: bool) -> Vec<Probl
         Ok(calls) => calls,
         Err(cause) => return vec![fails(cause)],
     };
-    let mut problems: Vec<_> = calls.iter().filter_map(|it| of_call(definition, it, is_deployed)).collect();
+    let mut problems: Vec<_> =
+        calls.iter().filter_map(|it| of_call(definition, it, is_deployed)).collect();
     problems.dedup();
     if text.contains(JOB_IDS) {
         let message = format!("`{JOB_IDS}` has only the jobs that the end of a client's log names");

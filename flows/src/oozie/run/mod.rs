@@ -152,7 +152,8 @@ async fn run(ctx: Context, mut start: Start, has_origin: bool) -> Result<(), Fai
     let definition = Definition::new(&root);
     board.borrow_mut().lay_out(&definition, &pinned);
     let naming = Naming { edition: pinned.edition, given: start.plan.job_id.clone() };
-    let (notifier, deliveries) = Notifier::new(&ctx, &pinned.properties, naming.clone(), board.clone());
+    let (notifier, deliveries) =
+        Notifier::new(&ctx, &pinned.properties, naming.clone(), board.clone());
     let calls = Calls::new(&ctx);
     let job = Job { calls, pinned: &pinned, definition, start, board, notifier, naming };
     // The walk owns the job, so that its end tells the deliveries that no more will come.
