@@ -34,7 +34,7 @@ pub(super) enum Data {
     Int(i128),
     Float(f64),
     Text(String),
-    /// Its type is known only once its variables are put in. [`Variables`](super::Variables) does
+    /// Its type is known only once its variables are put in. [`Variables`](super::variables::Variables) does
     /// that, and never gives one back.
     Plain(String),
     Date(Date),

@@ -17,6 +17,7 @@
 //!
 //! To run one on its timetable, register its [`schedule`](Dag::schedule), or watch a [`Folder`].
 
+mod connections;
 mod data;
 mod folder;
 mod model;
@@ -39,7 +40,6 @@ use self::rule::TriggerRule;
 pub(crate) use self::run::attempt::task_of;
 pub use self::run::{DAG, Plan, rerun};
 use self::run::{attempt, pool, programs};
-use self::variables::Variables;
 use crate::Workspace;
 
 /// The label that names a DAG's file, on its schedule and on its scheduled runs.
@@ -78,7 +78,7 @@ impl Dags {
             .retention(pool::POOL, POOL_RETENTION)
             .retention(pool::LEASE, POOL_RETENTION)
             .job(programs::PROGRAM, programs::job(self.workspace))
-            .activity(attempt::RENDER, |_, scope| attempt::render(&scope))
+            .activity(attempt::RENDER, |attempt, scope| attempt::render(attempt, &scope))
             .queue(Queue::new(attempt::PROGRAMS_QUEUE).concurrency(self.parallelism))
     }
 }

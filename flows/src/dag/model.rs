@@ -17,9 +17,6 @@ use super::TriggerRule;
 /// The key under which a task's result is passed on.
 pub(super) const RESULT_KEY: &str = "return_value";
 
-/// What tasks have passed on, by task and key: Airflow's XComs.
-pub(super) type Results = BTreeMap<String, Map<String, Value>>;
-
 /// Tasks, their order and their timetable. [`DagFile`](super::DagFile) reads one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dag {
@@ -49,7 +46,7 @@ pub(super) struct About {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) root: Option<PathBuf>,
     /// Whether what its tasks are launched with still has `$NAME` in it, and is encoded
-    /// [`Data`](super::data::Data). Either way, [`Variables`](super::Variables) reads it.
+    /// [`Data`](super::data::Data). Either way, [`Variables`](super::variables::Variables) reads it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) keeps_references: bool,
 }
@@ -169,6 +166,12 @@ impl About {
     }
 }
 
+impl Task {
+    pub(super) fn runs_for(&self, date: Timestamp) -> bool {
+        self.start.is_none_or(|start| start <= date) && self.end.is_none_or(|end| date <= end)
+    }
+}
+
 impl Operator {
     pub(super) fn kind(&self) -> &'static str {
         match self {
@@ -179,12 +182,6 @@ impl Operator {
             Self::Workflow { .. } => "workflow",
             Self::Oozie { .. } => "oozie",
         }
-    }
-
-    /// Whether it could read what other tasks have passed on.
-    pub(super) fn reads_results(&self) -> bool {
-        matches!(self, Self::Python(_))
-            || serde_json::to_string(self).is_ok_and(|text| text.contains("xcom_pull"))
     }
 }
 

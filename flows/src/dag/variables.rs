@@ -3,8 +3,6 @@
 //! It does so before it parses a file. Here, what a task is launched with keeps its references
 //! until the launch, so that their values are never stored.
 
-use std::collections::BTreeMap;
-
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
@@ -12,63 +10,45 @@ use super::data::Data;
 use super::model::{About, Bash};
 use super::read::data_in;
 use super::scalar;
+use crate::secrets::ENGINE_SECRETS;
 
 /// Keeps two pieces of text from being read as one reference, and is dropped when they are
 /// expanded. Unicode sets this character aside for a program's own use.
 pub(super) const SEAM: char = '\u{fdd0}';
 
-/// A command gets the engine's own credentials only if its task's `env` passes them on.
-const ENGINE_SECRETS: [&str; 4] =
-    ["MUSHER_STORE", "MUSHER_TOKEN", "MUSHER_READ_TOKEN", "MUSHER_SMTP"];
-
 /// Turns a DAG's stored values into those that its task is launched with. It reads the environment,
 /// so it is not for workflow code. A trigger's values and tasks' results must not pass through it.
 pub(super) struct Variables {
     is_active: bool,
-    used: BTreeMap<String, String>,
 }
 
 impl Variables {
     pub(super) fn of(dag: &About) -> Self {
-        Self { is_active: dag.keeps_references, used: BTreeMap::new() }
+        Self { is_active: dag.keeps_references }
     }
 
-    /// The variables that have been put in so far, by name, with their values.
-    pub(super) fn used(&self) -> &BTreeMap<String, String> {
-        &self.used
-    }
-
-    /// For `cwd`. A name that is not set stays as it is written.
-    pub(super) fn text(&mut self, text: &str) -> String {
+    /// For `cwd`, `env` and `properties`. A name that is not set stays as it is written.
+    pub(super) fn text(&self, text: &str) -> String {
         self.text_without(text, &[])
     }
 
-    fn text_without(&mut self, text: &str, withheld: &[&str]) -> String {
+    fn text_without(&self, text: &str, withheld: &[&str]) -> String {
         if !self.is_active {
             return text.into();
         }
-        expand(text, |name| {
-            let value = from_environment(name).filter(|_| !withheld.contains(&name))?;
-            self.used.insert(name.into(), value.clone());
-            Some(value)
-        })
+        expand(text, |name| from_environment(name).filter(|_| !withheld.contains(&name)))
     }
 
-    /// The template of a Bash task's command.
-    pub(super) fn command(&mut self, bash: &Bash) -> String {
+    /// The template of a Bash task's command. It gets the engine's own credentials only through `env`.
+    pub(super) fn command(&self, bash: &Bash) -> String {
         if bash.is_from_file {
             return bash.command.clone();
         }
         self.text_without(&bash.command, &ENGINE_SECRETS)
     }
 
-    /// For `env` and `properties`.
-    pub(super) fn texts(&mut self, texts: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-        texts.iter().map(|(name, text)| (self.text(name), self.text(text))).collect()
-    }
-
     /// For `input` and a function's arguments.
-    pub(super) fn data(&mut self, stored: &Value) -> Data {
+    pub(super) fn data(&self, stored: &Value) -> Data {
         if !self.is_active {
             return Data::from_json(stored);
         }
@@ -78,12 +58,12 @@ impl Variables {
     }
 
     /// For `params` and `user_defined_macros`.
-    pub(super) fn members(&mut self, stored: &Map<String, Value>) -> IndexMap<String, Data> {
+    pub(super) fn members(&self, stored: &Map<String, Value>) -> IndexMap<String, Data> {
         let Data::Map(members) = self.data(&stored.clone().into()) else { return IndexMap::new() };
         members.into_iter().map(|(key, value)| (key.to_name(), value)).collect()
     }
 
-    fn fill(&mut self, data: &mut Data) {
+    fn fill(&self, data: &mut Data) {
         match data {
             Data::Text(text) => *text = self.text(text),
             Data::Plain(text) => {

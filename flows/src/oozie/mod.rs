@@ -54,8 +54,6 @@ pub use outcome::ActionOutput;
 use parking_lot::RwLock;
 pub use properties::{Properties, read_properties};
 pub use rerun::{Rerun, rerun};
-pub(crate) use run::child;
-#[expect(unused_imports, reason = "a DAG's try is about to call it")]
 pub(crate) use run::task;
 use serde::{Deserialize, Serialize};
 pub use settings::{CLIENTS, Settings};

@@ -17,7 +17,8 @@ const BYTES_MIN: usize = 4;
 /// What tells a key that is a secret from the key of a table or of an object.
 const KEY_BYTES_MIN: usize = 16;
 /// Python's `quote` leaves these as they are.
-const IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const IN_URLS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// These mark a name wherever they are in it.
 const MARKS: [&str; 13] = [

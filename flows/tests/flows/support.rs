@@ -38,3 +38,20 @@ pub(crate) fn is_running(id_file: impl AsRef<Path>) -> bool {
     let stat = read(format!("/proc/{}/stat", read(id_file).trim()));
     stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with('Z'))
 }
+
+/// Runs a test again in a process that has these variables. Gives `true` in that process.
+pub(crate) fn with_environment(variables: &[(String, String)]) -> bool {
+    const MARK: &str = "MUSHER_TEST_HAS_ENVIRONMENT";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"])
+        .envs(variables.iter().cloned())
+        .env(MARK, "1")
+        .output()
+        .unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && printed.contains(" 1 passed"), "{printed}");
+    false
+}

@@ -276,10 +276,11 @@ impl<'a> TaskReader<'a> {
     }
 
     pub(super) fn check_template(&self, task: &Task, setting: &Setting<'_>, text: &str) {
+        let is_command = setting.name() == "bash_command";
         // Only a block of text has its lines where the file has them.
         let is_block = setting.node.place.line > setting.place.line
             && setting.node.scalar().is_some_and(|it| it.lines().count() == text.lines().count());
-        for (lines_down, mut problem) in self.templates.check(task, text) {
+        for (lines_down, mut problem) in self.templates.check(task, text, is_command) {
             let mut place = setting.node.place;
             place.line += if is_block { lines_down } else { 0 };
             problem.message = setting.without_values(&problem.message);

@@ -4,8 +4,8 @@ use std::future::Pending;
 
 use futures_util::future::Abortable;
 use musher::{
-    Activity, Call, ChildCall, Context, Either, Failure, OnCancel, OnParentClose, Payload, Policy,
-    Retry, State, Workflow, select,
+    Activity, Attempt, Call, ChildCall, Context, Either, Failure, OnCancel, OnParentClose, Payload,
+    Policy, Retry, State, Workflow, select,
 };
 use serde_json::Value;
 
@@ -13,9 +13,10 @@ use super::Done;
 use super::board::Board;
 use super::pool::Lease;
 use super::programs::PROGRAM;
+use super::scope::{Scope, Settings};
 use crate::dag::model::Operator;
-use crate::dag::template::Scope;
 use crate::launch::{self, Logged};
+use crate::secrets::{Vault, mask_failure};
 use crate::{Node, NodeState};
 
 /// Templates can be slow and can read the environment, so workflow code does not render them.
@@ -35,13 +36,24 @@ pub(super) struct Try {
     pub(super) stop: Stop,
 }
 
-pub(in crate::dag) fn render(scope: &Scope) -> Result<Value, Failure> {
-    let mut input = match &scope.task.operator {
-        Operator::Activity { input, .. } | Operator::Workflow { input, .. } => input.clone(),
-        Operator::Oozie { properties, .. } => serde_json::to_value(properties)?,
-        _ => Value::Null,
-    };
-    scope.render_json(&mut input).map(|()| input)
+/// What it gives is recorded, so it must hold no secret.
+pub(in crate::dag) fn render(attempt: &Attempt, scope: &Scope) -> Result<Value, Failure> {
+    let (settings, operator) = (Settings::new(attempt, scope), &scope.task.operator);
+    let written = serde_json::to_string(&(operator, &scope.dag.params, &scope.task.params))?;
+    let vault = Vault::of_environment().without_coincidences(&written);
+    match operator {
+        Operator::Activity { input, .. } | Operator::Workflow { input, .. } => {
+            let input = settings.data(input).map_err(mask_failure)?.to_json();
+            let Some(variable) = vault.first_in(&input) else { return Ok(input) };
+            Err(Failure::permanent(format!(
+                "`input` would put the secret of `{variable}` into the run's history; have the \
+                 service's code read that variable itself"
+            )))
+        }
+        Operator::Oozie { properties, .. } => vault
+            .conceal_in(serde_json::to_value(settings.texts(properties).map_err(mask_failure)?)?),
+        _ => Ok(Value::Null),
+    }
 }
 
 /// The task that a call of one of Musher's own activities is for.
@@ -56,6 +68,9 @@ pub(crate) fn task_of(activity: &str, input: &Payload) -> Option<String> {
 
 impl Try {
     pub(super) async fn run(mut self) -> Result<Done, Failure> {
+        if !self.scope.task.runs_for(self.scope.run.logical_date) {
+            return Ok(Done::Skipped);
+        }
         let _lease = self.take_slots().await?;
         let (ctx, task) = (self.ctx.clone(), self.scope.task.clone());
         self.show(|node| {
@@ -83,9 +98,11 @@ impl Try {
                 let input = self.input().await?;
                 self.child(ctx.child(Workflow::<_, Value>::named(name), input)).await?
             }
-            Operator::Oozie { application, .. } => {
+            Operator::Oozie { application, config, .. } => {
                 let properties = serde_json::from_value(self.input().await?)?;
-                self.child(crate::oozie::child(&ctx, application.clone(), properties)).await?;
+                let last_job = self.board.read(|it| it.progress[self.position].last_job.clone());
+                let (path, config) = (application.clone(), config.clone());
+                self.child(crate::oozie::task(&ctx, path, config, properties, last_job)).await?;
                 Value::Null
             }
         };
@@ -125,6 +142,9 @@ impl Try {
         let call = self.scope.task.timeout.into_iter().fold(call, ChildCall::timeout);
         let mut child = call.on_parent_close(OnParentClose::Cancel).start().await?;
         self.show(|node| node.child = Some(child.id().into()));
+        if matches!(self.scope.task.operator, Operator::Oozie { .. }) {
+            self.board.change(|it| it.progress[self.position].last_job = Some(child.id().into()));
+        }
         match select(&mut child, &mut self.stop).await {
             Either::Left(result) => result,
             Either::Right(_) => {

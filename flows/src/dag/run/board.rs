@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Done;
-use crate::dag::model::{Operator, RESULT_KEY, Results, Steering, Task, downstream, reach};
+use super::xcom::{Passed, Push, Wanted};
+use crate::dag::model::{Operator, RESULT_KEY, Steering, Task, downstream, reach};
 use crate::dag::rule::{Tally, Verdict};
 use crate::{Edge, Graph, Node, NodeState, Secrets, offer};
 
@@ -20,6 +21,12 @@ pub(in crate::dag) struct Progress {
     /// Since it was last cleared.
     pub(super) retries: u32,
     pushed: Map<String, Value>,
+    /// For each key, how many values had been passed on in the run before it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    ranks: BTreeMap<String, u64>,
+    /// The Oozie job that it last started, whose finished actions its next try skips.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) last_job: Option<String>,
     /// The tasks that its result has had skipped.
     skips: Vec<String>,
 }
@@ -34,6 +41,8 @@ pub(super) struct Board {
     ready: BTreeSet<(Reverse<i32>, usize)>,
     /// Tasks that were cleared, whose try or wait has yet to be told to stop.
     pub(super) cleared: Vec<usize>,
+    /// The rank of the latest value that was passed on.
+    rank: u64,
 }
 
 impl Board {
@@ -42,6 +51,7 @@ impl Board {
         mut earlier: BTreeMap<String, Progress>,
         now: Timestamp,
     ) -> Self {
+        let rank = earlier.values().flat_map(|it| it.ranks.values()).copied().max().unwrap_or(0);
         let progress = tasks.iter().map(|task| {
             let mut progress = earlier.remove(&task.id).unwrap_or_default();
             (progress.node.name, progress.node.kind) =
@@ -56,6 +66,7 @@ impl Board {
             tallies: Vec::new(),
             ready: BTreeSet::new(),
             cleared: Vec::new(),
+            rank,
         };
         // A run that was killed or timed out may have left some under way.
         let is_cut_short =
@@ -83,6 +94,10 @@ impl Board {
 
     pub(super) fn reset(&mut self, tasks: &[usize]) {
         tasks.iter().for_each(|task| self.progress[*task].reset());
+        // What they give may change, so the work that was built on it is void.
+        for next in tasks.iter().flat_map(|task| &self.after[*task]) {
+            self.progress[*next].last_job = None;
+        }
     }
 
     /// Resets tasks in a run that is under way.
@@ -140,17 +155,36 @@ impl Board {
         self.ready.insert((Reverse(self.tasks[task].priority), task));
     }
 
-    /// What the tasks before this one have passed on.
-    pub(super) fn results_for(&self, task: usize) -> Results {
-        if !self.tasks[task].operator.reads_results() {
-            return Results::new();
+    pub(super) fn pull(&self, Wanted { task, key }: &Wanted) -> Option<Passed> {
+        let tasks = match task {
+            Some(task) => self.positions.get(task).map(|it| *it..it + 1)?,
+            None => self.all(),
+        };
+        let values = tasks.flat_map(|task| {
+            let Progress { pushed, ranks, node, .. } = &self.progress[task];
+            let wanted = pushed.iter().filter(|it| key.as_ref().is_none_or(|key| key == it.0));
+            wanted.map(move |(key, value)| ((ranks.get(key), node.ended_at), task, value))
+        });
+        let (_, task, value) = values.max_by_key(|(age, ..)| *age)?;
+        let Task { id, operator, .. } = &self.tasks[task];
+        let is_concealed = matches!(operator, Operator::Bash(_) | Operator::Python(_));
+        Some(Passed { task: id.clone(), value: value.clone(), is_concealed })
+    }
+
+    /// Takes a value from a try that is under way, unless that has been cleared or given up on.
+    pub(super) fn push(&mut self, Push { task, try_number, key, value }: Push) {
+        if let Some(&task) = self.positions.get(&task)
+            && self.progress[task].tries == try_number
+            && self.state(task) != NodeState::Pending
+        {
+            self.keep(task, key, value);
         }
-        let before = reach(self.tasks.len(), vec![task], |task| &self.tasks[task].upstream);
-        let before = self.all().filter(|task| before[*task]).map(|task| &self.progress[task]);
-        before
-            .filter(|it| !it.pushed.is_empty())
-            .map(|it| (it.node.name.clone(), it.pushed.clone()))
-            .collect()
+    }
+
+    fn keep(&mut self, task: usize, key: String, value: Value) {
+        self.rank += 1;
+        self.progress[task].ranks.insert(key.clone(), self.rank);
+        self.progress[task].pushed.insert(key, value);
     }
 
     /// Takes a try's outcome. A branch that names no task fails after all.
@@ -160,15 +194,15 @@ impl Board {
         done: Done,
         now: Timestamp,
     ) -> Result<(), Failure> {
-        let Done::Succeeded { result, is_true, mut pushed } = done else {
+        let Done::Succeeded { result, is_true, pushed } = done else {
             self.settle(task, NodeState::Skipped, None, now);
             return Ok(());
         };
         let skips = self.skipped_by(task, &result, is_true)?;
+        pushed.into_iter().for_each(|(key, value)| self.keep(task, key, value));
         if self.tasks[task].pushes_result && !result.is_null() {
-            pushed.insert(RESULT_KEY.into(), result);
+            self.keep(task, RESULT_KEY.into(), result);
         }
-        self.progress[task].pushed = pushed;
         self.progress[task].skips = skips.into_iter().map(|it| self.tasks[it].id.clone()).collect();
         self.obey_skips(task, now);
         self.settle(task, NodeState::Succeeded, None, now);
@@ -335,11 +369,18 @@ impl Board {
 }
 
 impl Progress {
+    /// Gives the try's number. As in Airflow, what an earlier try passed on is forgotten.
+    pub(super) fn begin_try(&mut self) -> u32 {
+        (self.pushed, self.ranks) = Default::default();
+        (self.tries, self.node.state) = (self.tries + 1, NodeState::Running);
+        self.tries
+    }
+
     /// Try numbers keep rising, and logs are kept.
     fn reset(&mut self) {
         let Node { name, kind, logs, .. } = std::mem::take(&mut self.node);
         let node = Node { name, kind, logs, ..Node::default() };
-        *self = Self { node, tries: self.tries, ..Self::default() };
+        *self = Self { node, tries: self.tries, last_job: self.last_job.take(), ..Self::default() };
     }
 
     fn end(&mut self, state: NodeState, message: Option<String>, now: Timestamp) {

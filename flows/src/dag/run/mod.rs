@@ -1,11 +1,15 @@
 //! The workflow that runs a DAG for one logical date.
 
 pub(super) mod attempt;
+mod bash;
 mod board;
 pub(super) mod pool;
 pub(super) mod programs;
+mod python;
 mod reload;
 mod rerun;
+mod scope;
+mod xcom;
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -22,8 +26,8 @@ use serde_json::{Map, Value};
 use self::attempt::{Stop, Try};
 use self::board::{Board, Progress};
 pub use self::rerun::rerun;
+use self::scope::Scope;
 use super::Dag;
-use super::template::Scope;
 use crate::{GRAPH, NodeState, Secrets};
 
 /// The workflow that runs a DAG. [`Dag::manual_run`] makes its input.
@@ -69,6 +73,7 @@ pub(super) async fn run_dag(ctx: Context, run: ScheduledRun<Plan>) -> Result<(),
     let board = ctx.state(Board::new(dag.tasks.clone(), earlier, ctx.now()));
     let dag = ctx.shielded().state(dag);
     answer_requests(&ctx, &board, &dag, &dates);
+    xcom::answer_requests(&board);
     reload::accept_reloads(&ctx, &board, &dag);
     let (under_way, stops) = Default::default();
     let runner = Runner { ctx: &ctx, dag: &dag, dates: &dates, board, under_way, stops, tries: 0 };
@@ -160,16 +165,11 @@ impl Runner<'_> {
             && let Some(task) =
                 self.board.change(|it| it.take_ready(|it| self.stops.contains_key(&it)))
         {
-            let scope = self.board.change(|board| {
-                let progress = &mut board.progress[task];
-                (progress.tries, progress.node.state) = (progress.tries + 1, NodeState::Running);
-                Scope {
-                    try_number: progress.tries,
-                    run: self.dates.clone(),
-                    dag: self.dag.read(|dag| dag.about.clone()),
-                    task: board.tasks[task].clone(),
-                    results: board.results_for(task),
-                }
+            let scope = self.board.change(|board| Scope {
+                try_number: board.progress[task].begin_try(),
+                run: self.dates.clone(),
+                dag: self.dag.read(|dag| dag.about.clone()),
+                task: board.tasks[task].clone(),
             });
             let (ctx, board, stop) = (self.ctx.clone(), self.board.clone(), self.stop_for(task));
             let tried = Try { ctx, board, position: task, scope, stop }.run();

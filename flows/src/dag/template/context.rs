@@ -1,68 +1,280 @@
 //! The names that a template can use.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use minijinja::value::{Enumerator, Kwargs, Object, ObjectRepr, Serde, from_args};
+use indexmap::IndexMap;
+use minijinja::value::{Enumerator, Object, ObjectRepr};
 use minijinja::{Error, ErrorKind, State, Value};
+use musher::schedule::ScheduledRun;
+use musher::{Failure, Timestamp};
 
-use super::Scope;
-use super::moment::{Moment, macros};
-use crate::dag::model::{RESULT_KEY, Results};
+use super::arguments::{bind, split};
+use super::invalid;
+use super::macros::Macro;
+use super::time::Time;
+use super::values::{of_data, of_json, parse_json};
+use crate::dag::connections::{Connection, variable};
+use crate::dag::data::Data;
+use crate::dag::model::{About, RESULT_KEY, Task};
+use crate::dag::variables::Variables;
 
-/// Raised when a template reads a value that the DAG's author did not write.
+/// Fetches what a task has passed on under a key. With no task or no key, it is the newest of any.
+pub(in crate::dag) type Pull =
+    Arc<dyn Fn(Option<&str>, Option<&str>) -> Result<Option<Data>, Failure> + Send + Sync>;
+
+/// Counts what a template reads that its author did not write.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Outsider(Arc<AtomicBool>);
+pub(super) struct Reads(Arc<(AtomicU64, AtomicBool)>);
 
-impl Outsider {
-    fn raise(&self) {
-        self.0.store(true, Ordering::Relaxed);
+impl Reads {
+    /// Notes a value from a trigger or from another task.
+    fn note_outside(&self) {
+        self.0.0.fetch_add(1, Relaxed);
+        self.note_uncertain();
     }
 
-    pub(super) fn was_read(&self, then_forget: bool) -> bool {
-        self.0.fetch_and(!then_forget, Ordering::Relaxed)
+    /// Notes a value that may be another when the task runs.
+    fn note_uncertain(&self) {
+        self.0.1.store(true, Relaxed);
+    }
+
+    pub(super) fn outside_count(&self) -> u64 {
+        self.0.0.load(Relaxed)
+    }
+
+    pub(super) fn any_uncertain(&self) -> bool {
+        self.0.1.load(Relaxed)
     }
 }
 
-/// `task`, `ti`, `dag`, `dag_run` or `params`.
-#[derive(Debug, Default)]
+impl Object for Reads {}
+
+/// What is the same for every task of a run.
+#[derive(Debug)]
+pub(super) struct Shared {
+    dag_id: String,
+    params: IndexMap<String, Value>,
+    conf: IndexMap<String, Value>,
+    /// The dates, `dag`, `macros`, and the DAG's own macros.
+    names: BTreeMap<String, Value>,
+    run: ScheduledRun,
+    /// Whether `dag_run.conf` has a value under every name, so that a check can see where each goes.
+    pub(super) makes_up_conf: bool,
+}
+
+impl Shared {
+    pub(super) fn new(run: ScheduledRun, dag: &About) -> Self {
+        let mut names: BTreeMap<_, _> =
+            run.macros().into_iter().map(|(name, it)| (name, it.into())).collect();
+        for (name, time) in run_times(&run) {
+            names.insert(name.into(), time_value(time, "UTC"));
+            names.insert(format!("local_{name}"), time_value(time, &run.zone.to_string()));
+        }
+        let about_dag = [
+            ("dag_id", Value::from(&dag.id)),
+            ("description", dag.description.as_deref().into()),
+            ("tags", dag.tags.iter().map(Value::from).collect::<Vec<_>>().into()),
+            ("timezone", run.zone.to_string().into()),
+            ("fileloc", dag.file.to_string_lossy().into()),
+            ("folder", dag.folder().to_string_lossy().into()),
+        ];
+        names.insert("dag".into(), Record::new(format!("<DAG: {}>", dag.id), about_dag).into());
+        names.insert("macros".into(), Value::from_object(Macro::default()));
+        names.extend(members(dag, &dag.constants));
+        let conf = run.conf.iter().map(|(name, value)| (name.clone(), of_json(value))).collect();
+        let (dag_id, params) = (dag.id.clone(), members(dag, &dag.params));
+        Self { dag_id, params, conf, names, run, makes_up_conf: false }
+    }
+}
+
+fn members(
+    dag: &About,
+    stored: &serde_json::Map<String, serde_json::Value>,
+) -> IndexMap<String, Value> {
+    Variables::of(dag).members(stored).into_iter().map(|(name, it)| (name, of_data(&it))).collect()
+}
+
+/// The run's times, by Airflow's names.
+pub(in crate::dag) fn run_times(run: &ScheduledRun) -> [(&'static str, Option<Timestamp>); 6] {
+    [
+        ("logical_date", Some(run.logical_date)),
+        ("execution_date", Some(run.logical_date)),
+        ("prev_execution_date", run.previous_date),
+        ("next_execution_date", run.next_date),
+        ("data_interval_start", Some(run.interval_start)),
+        ("data_interval_end", Some(run.interval_end)),
+    ]
+}
+
+fn time_value(time: Option<Timestamp>, zone: &str) -> Value {
+    time.map(|time| Time::at(time, zone).map_or_else(Value::from, Value::from)).into()
+}
+
+/// All the names of one try of a task.
+#[derive(Debug)]
+pub(super) struct Names {
+    shared: Arc<Shared>,
+    own: BTreeMap<&'static str, Value>,
+    pub(super) reads: Reads,
+}
+
+impl Names {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        dag: &About,
+        task: &Task,
+        try_number: u32,
+        pull: Pull,
+    ) -> Self {
+        let (reads, run, dag_id) = (Reads::default(), &shared.run, &shared.dag_id);
+        let same = |name| (name, shared.names.get(name).cloned().unwrap_or_default());
+        let ids = [("dag_id", Value::from(dag_id)), ("task_id", Value::from(&task.id))];
+        let dates = ["run_id", "logical_date", "execution_date"].map(same);
+        let params =
+            |own| Value::from_object(Params { shared: shared.clone(), own, reads: reads.clone() });
+        let retries = Value::from(task.retries.count);
+
+        let about_task = [("owner", (&task.owner).into()), ("retries", retries.clone())];
+        let about_task = ids.clone().into_iter().chain(about_task);
+        let about_try =
+            [("try_number", try_number.into()), ("max_tries", retries), ("map_index", (-1).into())];
+        let about_try = ids.clone().into_iter().chain(dates.clone()).chain(about_try);
+        let about_run = dates.into_iter().chain([
+            ids[0].clone(),
+            same("data_interval_start"),
+            same("data_interval_end"),
+            ("run_type", run.kind.to_string().into()),
+            ("run_after", time_value(Some(run.run_after), "UTC")),
+            ("start_date", time_value(Some(run.started_at), "UTC")),
+            ("conf", params(None)),
+        ]);
+        let mut instance = Record::new(format!("<TaskInstance: {dag_id}.{}>", task.id), about_try);
+        instance.pull = Some((pull, reads.clone()));
+        let instance = Value::from(instance);
+        let lookup = |find| Value::from_object(Lookup { find, reads: reads.clone() });
+        let variables = [("value", lookup(text_variable)), ("json", lookup(json_variable))];
+        let key = format!("{dag_id}__{}__{}", task.id, run.ds().replace('-', ""));
+        let own = [
+            ("task", Record::new(format!("<Task: {}>", task.id), about_task).into()),
+            ("dag_run", Record::new(format!("<DagRun: {dag_id}>"), about_run).into()),
+            ("ti", instance.clone()),
+            ("task_instance", instance),
+            ("task_instance_key_str", key.into()),
+            ("params", params(Some(members(dag, &task.params)))),
+            ("var", Record::new("<var>".into(), variables).into()),
+            ("conn", lookup(connection)),
+        ];
+        Self { own: own.into(), reads, shared }
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &str> {
+        self.shared.names.keys().map(String::as_str).chain(self.own.keys().copied())
+    }
+}
+
+impl Object for Names {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.as_str()?;
+        self.shared.names.get(name).or_else(|| self.own.get(name)).cloned()
+    }
+}
+
+/// `params`, which is the DAG's under the task's under the trigger's, or else the trigger's alone.
+#[derive(Debug)]
+struct Params {
+    shared: Arc<Shared>,
+    /// The task's, unless this is `dag_run.conf`.
+    own: Option<IndexMap<String, Value>>,
+    reads: Reads,
+}
+
+impl Object for Params {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.as_str()?;
+        self.reads.note_uncertain();
+        let is_method = ["get", "items", "keys", "values"].contains(&name);
+        let is_made_up = self.shared.makes_up_conf && self.own.is_none() && !is_method;
+        if let Some(given) = self.shared.conf.get(name).cloned().or(is_made_up.then(|| "1".into()))
+        {
+            self.reads.note_outside();
+            return Some(given);
+        }
+        self.own.as_ref()?.get(name).or_else(|| self.shared.params.get(name)).cloned()
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        self.reads.note_uncertain();
+        if !self.shared.conf.is_empty() {
+            self.reads.note_outside();
+        }
+        let authored = self.own.iter().flat_map(|own| self.shared.params.keys().chain(own.keys()));
+        let names: indexmap::IndexSet<_> = authored.chain(self.shared.conf.keys()).collect();
+        Enumerator::Values(names.into_iter().map(Value::from).collect())
+    }
+}
+
+/// An object with a few fields, such as `task` or `ti`.
 pub(super) struct Record {
-    /// How it prints, unless it prints as a map.
-    title: Option<String>,
-    pub(super) fields: BTreeMap<String, Value>,
-    from_outside: BTreeSet<String>,
-    /// What `xcom_pull` gives.
-    results: Option<Results>,
-    outsider: Outsider,
+    /// How it prints.
+    title: String,
+    fields: BTreeMap<&'static str, Value>,
+    pull: Option<(Pull, Reads)>,
 }
 
 impl Record {
-    fn titled<const N: usize>(title: String, fields: [(&str, Value); N]) -> Self {
-        let fields = fields.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        Self { title: Some(title), fields, ..Self::default() }
+    fn new(title: String, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
+        Self { title, fields: fields.into_iter().collect(), pull: None }
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = &'static str> {
+        self.fields.keys().copied().chain(self.pull.as_ref().map(|_| "xcom_pull"))
+    }
+
+    fn xcom_pull(&self, pull: &Pull, args: &[Value]) -> Result<Value, Error> {
+        let names = ["task_ids", "dag_id", "key", "include_prior_dates", "default"];
+        let [tasks, dag_id, key, includes_prior_dates, default] = bind(args, names)?;
+        let is_of_other_dag = dag_id.value.is_some_and(|id| Some(&id) != self.fields.get("dag_id"));
+        if is_of_other_dag || includes_prior_dates.is_true() {
+            return Err(invalid("`xcom_pull` reads only this run; keep the value in a file"));
+        }
+        let takes_any_key = split(args).1.iter().any(|(name, it)| name == "key" && it.is_none());
+        let key = Some(key.text_or(RESULT_KEY)?).filter(|_| !takes_any_key);
+        let pull = |task: Option<&str>| {
+            let pulled = pull(task, key).map_err(|failure| invalid(failure.message()))?;
+            Ok::<_, Error>(pulled.as_ref().map(of_data))
+        };
+        match &tasks.value {
+            Some(many) if many.as_str().is_none() => {
+                let all = many.try_iter()?.map(|task| pull(Some(&task.to_string())));
+                all.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>().map(Value::from)
+            }
+            one => Ok(pull(one.as_ref().and_then(Value::as_str))?.or(default.value).into()),
+        }
+    }
+}
+
+impl From<Record> for Value {
+    fn from(record: Record) -> Self {
+        Self::from_object(record)
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.title)
     }
 }
 
 impl Object for Record {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
-        if self.title.is_some() { ObjectRepr::Plain } else { ObjectRepr::Map }
+        ObjectRepr::Plain
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let key = key.as_str()?;
-        if self.from_outside.contains(key) {
-            self.outsider.raise();
-        }
-        self.fields.get(key).cloned()
-    }
-
-    fn enumerate(self: &Arc<Self>) -> Enumerator {
-        if !self.from_outside.is_empty() {
-            self.outsider.raise();
-        }
-        Enumerator::Values(self.fields.keys().map(Value::from).collect())
+        self.fields.get(key.as_str()?).cloned()
     }
 
     fn call_method(
@@ -71,122 +283,58 @@ impl Object for Record {
         method: &str,
         args: &[Value],
     ) -> Result<Value, Error> {
-        let (Some(results), "xcom_pull") = (&self.results, method) else {
+        let (Some((pull, reads)), "xcom_pull") = (&self.pull, method) else {
             return Err(ErrorKind::UnknownMethod.into());
         };
-        self.outsider.raise();
-        let (tasks, named): (Option<Value>, Kwargs) = from_args(args)?;
-        let tasks = named.get::<Option<Value>>("task_ids")?.or(tasks);
-        let key = named.get::<Option<&str>>("key")?.unwrap_or(RESULT_KEY);
-        let default = named.get::<Option<Value>>("default")?.unwrap_or(().into());
-        named.assert_all_used()?;
-        let pull = |task: &str| Some(Value::from(Serde(results.get(task)?.get(key)?)));
-        Ok(match tasks {
-            None => results.keys().find_map(|task| pull(task)).unwrap_or(default),
-            Some(one) if one.as_str().is_some() => one.as_str().and_then(pull).unwrap_or(default),
-            Some(many) => many.try_iter()?.filter_map(|task| pull(task.as_str()?)).collect(),
-        })
-    }
-
-    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(title) = &self.title else {
-            self.enumerate();
-            return write!(f, "{}", Value::from(self.fields.clone()));
-        };
-        f.write_str(title)
+        reads.note_outside();
+        self.xcom_pull(pull, args)
     }
 }
 
-/// `var.value`, which Airflow too can take from the environment.
+/// `var.value`, `var.json` or `conn`, which Airflow too can take from the environment.
 #[derive(Debug)]
-struct Variables;
-
-impl Object for Variables {
-    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        std::env::var(format!("AIRFLOW_VAR_{}", key.as_str()?.to_uppercase())).ok().map(Value::from)
-    }
+struct Lookup {
+    find: fn(&str) -> Option<Result<Value, Error>>,
+    reads: Reads,
 }
 
-pub(super) fn names(scope: &Scope, outsider: &Outsider) -> Result<BTreeMap<String, Value>, Error> {
-    let Scope { run, dag, task, try_number, results } = scope;
-    let mut names: BTreeMap<_, _> =
-        run.macros().into_iter().map(|(name, text)| (name, text.into())).collect();
-    for (name, time) in [
-        ("logical_date", Some(run.logical_date)),
-        ("execution_date", Some(run.logical_date)),
-        ("prev_execution_date", run.previous_date),
-        ("next_execution_date", run.next_date),
-        ("data_interval_start", Some(run.interval_start)),
-        ("data_interval_end", Some(run.interval_end)),
-    ] {
-        for (prefix, zone) in [("", "UTC".into()), ("local_", run.zone.to_string())] {
-            let value = time.map(|time| Moment::value(time, &zone)).transpose()?;
-            names.insert(format!("{prefix}{name}"), value.into());
-        }
+fn text_variable(name: &str) -> Option<Result<Value, Error>> {
+    variable(name).map(|text| Ok(text.into()))
+}
+
+fn json_variable(name: &str) -> Option<Result<Value, Error>> {
+    variable(name).map(|text| parse_json(&text))
+}
+
+fn connection(id: &str) -> Option<Result<Value, Error>> {
+    let as_value = |found: Connection| serde_json::to_value(found).map(|json| of_json(&json));
+    Some(Connection::named(id)?.map_err(invalid).and_then(|it| as_value(it).map_err(invalid)))
+}
+
+impl Object for Lookup {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
     }
-    let same = |name: &'static str| (name, names.get(name).cloned().unwrap_or_default());
-    let (dag_id, task_id) = (("dag_id", Value::from(&dag.id)), ("task_id", Value::from(&task.id)));
-    let about_dag = [
-        dag_id.clone(),
-        ("description", dag.description.as_deref().into()),
-        ("tags", dag.tags.iter().collect()),
-        ("timezone", run.zone.to_string().into()),
-        ("fileloc", dag.file.to_string_lossy().into()),
-        ("folder", dag.folder().to_string_lossy().into()),
-    ];
-    let retries = Value::from(task.retries.count);
-    let about_task = [
-        dag_id.clone(),
-        task_id.clone(),
-        ("owner", (&task.owner).into()),
-        ("retries", retries.clone()),
-    ];
-    let about_try = [
-        dag_id.clone(),
-        task_id,
-        same("run_id"),
-        same("logical_date"),
-        same("execution_date"),
-        ("try_number", (*try_number).into()),
-        ("max_tries", retries),
-    ];
-    let about_run = [
-        dag_id,
-        same("run_id"),
-        same("logical_date"),
-        same("execution_date"),
-        same("data_interval_start"),
-        same("data_interval_end"),
-        ("run_type", run.kind.to_string().into()),
-        ("run_after", Moment::value(run.run_after, "UTC")?),
-        ("start_date", Moment::value(run.started_at, "UTC")?),
-        ("conf", Serde(&run.conf).into()),
-    ];
-    let watched = |from_outside, record| {
-        Value::from_object(Record { from_outside, outsider: outsider.clone(), ..record })
-    };
-    let fields =
-        scope.params().into_iter().map(|(name, value)| (name, Serde(value).into())).collect();
-    let params =
-        watched(run.conf.keys().cloned().collect(), Record { fields, ..Record::default() });
-    let conf = (!run.conf.is_empty()).then(|| "conf".into()).into_iter().collect();
-    let instance = Record::titled(format!("<TaskInstance: {}.{}>", dag.id, task.id), about_try);
-    let instance = watched(BTreeSet::new(), Record { results: Some(results.clone()), ..instance });
-    let others = [
-        ("dag", Value::from_object(Record::titled(format!("<DAG: {}>", dag.id), about_dag))),
-        ("task", Value::from_object(Record::titled(format!("<Task: {}>", task.id), about_task))),
-        ("dag_run", watched(conf, Record::titled(format!("<DagRun: {}>", dag.id), about_run))),
-        ("ti", instance.clone()),
-        ("task_instance", instance),
-        (
-            "task_instance_key_str",
-            format!("{}__{}__{}", dag.id, task.id, run.ds().replace('-', "")).into(),
-        ),
-        ("params", params),
-        ("macros", macros()),
-        ("var", Value::from_pairs([("value", Value::from_object(Variables))])),
-    ];
-    names.extend(others.map(|(name, value)| (name.into(), value)));
-    names.extend(dag.constants.iter().map(|(name, value)| (name.clone(), Serde(value).into())));
-    Ok(names)
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.reads.note_uncertain();
+        Some((self.find)(key.as_str()?)?.unwrap_or_else(Value::from))
+    }
+
+    fn call_method(
+        self: &Arc<Self>,
+        _: &mut State<'_, '_>,
+        method: &str,
+        args: &[Value],
+    ) -> Result<Value, Error> {
+        if method != "get" {
+            return Err(ErrorKind::UnknownMethod.into());
+        }
+        self.reads.note_uncertain();
+        let [name, default] = bind(args, ["key", "default"])?;
+        let (name, (positional, named)) = (name.text()?, split(args));
+        let default = (positional.len() + named.len() > 1).then(|| Ok(default.value.into()));
+        let missing = || Err(invalid(format!("the environment does not define `{name}`")));
+        (self.find)(name).or(default).unwrap_or_else(missing)
+    }
 }

@@ -111,11 +111,6 @@ pub(super) fn register(builder: Builder) -> Builder {
         })
 }
 
-/// Runs the application at a path, as a DAG's task.
-pub(crate) fn child(ctx: &Context, path: PathBuf, properties: Properties) -> ChildCall<()> {
-    task(ctx, path, None, properties, None)
-}
-
 /// Runs the application at a path as a DAG's task, with `properties` over those in the file
 /// `config`. If the task's `last_job` did not succeed, this one skips what that one had done.
 pub(crate) fn task(

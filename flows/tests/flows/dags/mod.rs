@@ -8,6 +8,8 @@ mod python;
 mod reading;
 mod reruns;
 mod running;
+mod secrets;
+mod shell_guard;
 mod templates;
 
 use std::path::PathBuf;

@@ -3,7 +3,7 @@
 use super::*;
 
 /// A DAG with a Bash task for each command, named by its position.
-fn commands(commands: &[&str]) -> String {
+pub(super) fn commands(commands: &[&str]) -> String {
     let tasks = commands
         .iter()
         .enumerate()
@@ -43,7 +43,7 @@ fn airflows_names_are_there() {
             "{{ params.name }} {{ dag_run.conf.get('x', 'no x') }} {{ ds.replace('-', '/') }}",
             "Ada no x 2021/03/07",
         ),
-        ("$AIRFLOW_CTX_TASK_ID {{ ti.xcom_pull('t0') }}", "t7 None"),
+        ("$AIRFLOW_CTX_TASK_ID {{ ti.xcom_pull('nobody') }}", "t7 None"),
     ];
     let (desk, echoes) = (Desk::new(), cases.map(|(template, _)| format!("echo \"{template}\"")));
     let (engine, result) =
@@ -55,88 +55,37 @@ fn airflows_names_are_there() {
 }
 
 #[test]
-fn a_value_from_a_trigger_stays_text() {
-    let value = r#"a  b'; touch ran; '"; touch ran; " $(touch ran) `touch ran` * \"#;
-    let printed = [
-        "echo {{ params.name }}",
-        "echo \"{{ dag_run.conf.name }}\"",
-        "echo '{{ dag_run.conf['name'] | safe }}'",
-        "# it's a comment\nX={{ params.get('name') }}; echo \"$(echo \"$X\")\"",
-        "{% set kept = params.name | upper %}echo {{ ds }} >/dev/null; echo {{ kept | lower }}",
-        "echo {% for key, it in params.items() if key == 'name' %}{{ it }}{% endfor %}",
-        "{% filter lower %}true{% endfilter %}; echo {% filter lower %}{{ params.name }}{% endfilter %}",
+fn a_template_computes_as_python_does() {
+    let cases = [
+        (
+            "{{ '%02d' % 7 }} {{ '7'.zfill(2) }} {{ 'a b/c' | urlencode }} {{ -7 // 2 }}",
+            "07 07 a%20b/c -4",
+        ),
+        ("{{ logical_date == logical_date.in_timezone('Asia/Seoul') }}", "True"),
+        ("{{ logical_date.date() - macros.timedelta(days=7) }}", "2021-02-28"),
+        (
+            "{{ logical_date.replace(day=1) | ds }} {{ macros.datetime(2021, 3, 1).month }}",
+            "2021-03-01 3",
+        ),
     ];
-    let desk = Desk::new();
-    let (engine, result) = desk.run(&commands(&printed), json!({ "name": value }));
-    result.unwrap();
-    (0..printed.len())
-        .for_each(|n| assert_eq!(desk.output(&engine, &format!("t{n}")), value, "{n}"));
-    assert!(!desk.path("ran").exists());
-}
-
-#[test]
-fn a_command_that_would_run_a_triggers_value_is_refused() {
-    let refused = [
-        "{{ params.word }}",
-        "true && A=1 {{ params.word }} ran",
-        "echo \"$({{ params.word }} ran)\"",
-        "eval {{ params.word }} ran",
-        "bash -c '{{ params.word }} ran'",
-        "sh -c \"echo {{ params.name }}\"",
-        "echo {{ params.word }} ran | /bin/sh",
-        "echo $(( {{ params.name }} ))",
-        "[[ {{ params.name }} -gt 1 ]]",
-        "X={{ params.word }}; $X ran",
-        "for it in {{ params.word }}; do $it ran; done",
-        "f() { \"$1\" ran; }; f {{ params.word }}",
-        "$(echo {{ params.word }}) ran",
-        "`echo {{ params.word }}` ran",
-        ">/dev/null {{ params.word }} ran",
-        "env -u A {{ params.word }} ran",
-        "find . -maxdepth 0 -exec {{ params.word }} ran ';'",
-        "trap '{{ params.word }} ran' EXIT",
-        "bash <<< '{{ params.word }} ran'",
-        "source <(echo {{ params.word }} ran)",
-        "$SHELL -c \"echo {{ params.name }}\"",
-        "PATH={{ params.word }} ls",
-        "export {{ params.word }}",
-        "read {{ params.name }} </dev/null",
-        "printf -v{{ params.name }} a",
-        "OPTIND={{ params.name }}",
-        "X={{ params.name }}; echo ${X@P}",
-        "a=(1); echo ${a[{{ params.name }}]:-0}",
-    ];
-    let desk = Desk::new();
-    let (engine, _) =
-        desk.run(&commands(&refused), json!({"word": "touch", "name": "a[$(touch ran)]"}));
-    for node in nodes(&engine, "run") {
-        assert_mentions(format!("{node:?}"), &["Failed", "pass it in `env`"]);
+    let (desk, echoes) = (Desk::new(), cases.map(|(template, _)| format!("echo \"{template}\"")));
+    let (engine, _) = desk.run(&commands(&echoes.each_ref().map(String::as_str)), json!({}));
+    for (position, (_, expected)) in cases.iter().enumerate() {
+        assert_eq!(desk.output(&engine, &format!("t{position}")), *expected);
     }
-    assert!(!desk.path("ran").exists());
 }
 
 #[test]
-fn the_authors_own_values_are_code_and_plain_ones_go_anywhere() {
-    let desk = Desk::new();
-    let text =
-        commands(&["test {{ params.n }} && {{ params.tool }}", "echo $(( {{ params.n }} + 1 ))"]);
-    let (engine, result) = desk.run(&text, json!({"n": 41}));
-    result.unwrap();
-    assert_eq!([desk.output(&engine, "t0"), desk.output(&engine, "t1")], ["a b", "42"]);
-}
-
-#[test]
-fn words_go_into_ordinary_scripts_and_dates_into_any() {
-    let desk = Desk::new();
-    let text = commands(&[
-        "export A={{ params.name }}; if [ -n \"$A\" ]; then printf '%s\\n' \"$A\"; fi",
-        "for n in $(echo 1); do echo the source $n is {{ params.name }} | cat; done 2>&1",
-        "env sh -c 'echo {{ params.day }}'",
-    ]);
-    let (engine, result) = desk.run(&text, json!({"name": "a; b", "day": "2021-03-07"}));
-    result.unwrap();
-    let printed = ["t0", "t1", "t2"].map(|task| desk.output(&engine, task));
-    assert_eq!(printed, ["a; b", "the source 1 is a; b", "2021-03-07"]);
+fn what_would_fail_in_every_run_is_refused_by_the_check() {
+    for (template, cause) in [
+        ("{{ '0' > 100 }}", "does not work on a `str` and a `int`"),
+        ("{% if false %}{{ ds | nonesuch }}{% endif %}", "the filter `nonesuch`"),
+        ("{{ logical_date.nonesuch() }}", "nonesuch"),
+        ("{{ macros.datetime.nwo() }}", "did you mean `now`"),
+    ] {
+        let file = Desk::new().read(&commands(&[&format!("echo {template}")]));
+        assert_mentions(file.choose(None).unwrap_err(), &[cause]);
+    }
 }
 
 #[test]
@@ -157,4 +106,41 @@ fn bash_tasks_pass_on_skip_and_fail() {
     assert_mentions(result.unwrap_err(), &["`e` failed: exit code 3: ****"]);
     assert_eq!(states(&engine), "a:succeeded b:succeeded c:skipped d:skipped e:failed");
     assert_eq!(desk.output(&engine, "b"), "two; three d []");
+}
+
+#[test]
+fn a_long_script_runs_and_a_line_too_long_to_pass_on_fails_only_who_asks_for_it() {
+    let desk = Desk::new();
+    desk.write("long.sh", &(": a line of {{ ds }}\n".repeat(10_000) + "printf '%0300000d\\n' 1"));
+    let (engine, result) = desk.run(
+        "d:
+  default_args: {operator: BashOperator}
+  tasks:
+    a: {bash_command: long.sh}
+    b: {bash_command: 'echo {{ ti.xcom_pull(\"a\") }}', dependencies: [a]}",
+        json!({}),
+    );
+    assert_mentions(result.unwrap_err(), &["the last line of `a` has over 262144 bytes"]);
+    assert_eq!(states(&engine), "a:succeeded b:failed");
+}
+
+#[test]
+fn a_try_waits_until_the_one_before_has_ended_its_handler() {
+    let desk = Desk::new();
+    let script = "[ -e began ] && exec cat ended; trap 'sleep 1; echo over > ended; exit 1' TERM; \
+                  touch began; sleep 600 & wait";
+    let task = json!({"operator": "BashOperator", "cwd": ".", "bash_command": script,
+        "execution_timeout": 3, "retries": 1, "retry_delay": 0});
+    let (engine, result) = desk.run(&json!({"d": {"tasks": {"t": task}}}).to_string(), json!({}));
+    result.unwrap();
+    assert_eq!(desk.output(&engine, "t"), "over");
+}
+
+#[test]
+fn a_task_is_skipped_outside_its_own_dates() {
+    let test = Desk::new().started(&steps(
+        "start_date: 2021-01-01\ntasks:\n  a: {start_date: 2021-04-01 00:00:00}\n  b: {end_date: 2021-04-01 00:00:00}",
+    ));
+    result(&test).unwrap();
+    assert_eq!(states(&test), "a:skipped b:succeeded");
 }

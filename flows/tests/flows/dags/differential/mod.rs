@@ -5,6 +5,7 @@
 mod definitions;
 mod folders;
 mod scalars;
+mod templates;
 mod variables;
 
 use std::process::Command;
@@ -14,6 +15,7 @@ use musher_flows::dag::Folder;
 use serde_json::Map;
 
 use super::*;
+use crate::support::with_environment;
 
 const ORACLE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/flows/dags/differential/oracle.py");
@@ -32,8 +34,7 @@ struct Cases {
 
 impl Cases {
     fn generate(count: usize, mut write: impl FnMut(&Case<'_>, &mut Rng)) -> Self {
-        let seed = std::env::var("MUSHER_TEST_SEED").map_or(1, |it| it.parse().unwrap());
-        let (cases, mut rng) = (Self { desk: Desk::new(), count }, Rng::with_seed(seed));
+        let (cases, mut rng) = (Self { desk: Desk::new(), count }, seeded());
         for case in cases.all() {
             case.write("jobs.py", JOBS);
             write(&case, &mut rng);
@@ -47,21 +48,36 @@ impl Cases {
 
     /// Each case, with Airflow's answer for each of its DAGs. One process gives them all.
     fn ask(&self, options: &[&str]) -> impl Iterator<Item = (Case<'_>, Map<String, Value>)> {
-        let python = std::env::var("MUSHER_TEST_AIRFLOW_PYTHON").expect("run .ci/airflow first");
-        let output = Command::new(python)
-            .args(["-B", "-W", "ignore", ORACLE])
-            .args([self.desk.path("cases"), self.desk.path("answers.json")])
-            .args(options)
-            .env("AIRFLOW_HOME", self.desk.path("airflow"))
-            .env("DO_NOT_TRACK", "true")
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let answers = crate::support::read(self.desk.path("answers.json"));
-        let answers: Vec<Map<_, _>> = serde_json::from_str(&answers).unwrap();
+        let cases = [self.desk.path("cases")];
+        let answers: Vec<Map<_, _>> = ask_airflow(&self.desk, ORACLE, &cases, options);
         assert_eq!(answers.len(), self.count);
         self.all().zip(answers)
     }
+}
+
+fn seeded() -> Rng {
+    Rng::with_seed(std::env::var("MUSHER_TEST_SEED").map_or(1, |it| it.parse().unwrap()))
+}
+
+/// Runs a script as `SCRIPT INPUTS… ANSWERS OPTIONS…`, and reads the answers that it wrote.
+fn ask_airflow<T: musher::Data>(
+    desk: &Desk,
+    script: &str,
+    inputs: &[PathBuf],
+    options: &[&str],
+) -> T {
+    let python = std::env::var("MUSHER_TEST_AIRFLOW_PYTHON").expect("run .ci/airflow first");
+    let output = Command::new(python)
+        .args(["-B", "-W", "ignore", script])
+        .args(inputs)
+        .arg(desk.path("answers.json"))
+        .args(options)
+        .env("AIRFLOW_HOME", desk.path("airflow"))
+        .env("DO_NOT_TRACK", "true")
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_str(&crate::support::read(desk.path("answers.json"))).unwrap()
 }
 
 struct Case<'a> {
@@ -102,23 +118,6 @@ fn says_it_differs(file: &DagFile) -> bool {
 /// Shows the first few in full.
 #[track_caller]
 fn assert_none(faults: &[String]) {
-    let first = faults[..faults.len().min(12)].join("\n\n");
+    let first = faults[..faults.len().min(60)].join("\n\n");
     assert!(faults.is_empty(), "{} differ from Airflow:\n\n{first}", faults.len());
-}
-
-/// Runs a test again in a process that has these variables. Gives `true` in that process.
-fn with_environment(variables: &[(String, String)]) -> bool {
-    const MARK: &str = "MUSHER_TEST_HAS_ENVIRONMENT";
-    if std::env::var_os(MARK).is_some() {
-        return true;
-    }
-    let output = Command::new(std::env::current_exe().unwrap())
-        .args([std::thread::current().name().unwrap(), "--exact", "--ignored"])
-        .envs(variables.iter().cloned())
-        .env(MARK, "1")
-        .output()
-        .unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && printed.contains(" 1 passed"), "{printed}");
-    false
 }

@@ -1,0 +1,1 @@
+"""Runs one Python task for Musher."""
