@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::origin::{ENGINE_SECRETS, IN_URLS};
-pub(crate) use self::vault::{Vault, mask_failure, reveal, reveal_in};
+pub(crate) use self::vault::{Vault, has_reference, mask_failure, reveal, reveal_in};
 
 pub(crate) const MASK: &str = "****";
 /// A shorter secret is masked only where it stands alone, or it would blot parts of other words.

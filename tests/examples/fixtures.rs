@@ -80,6 +80,9 @@ fn begin_scenes(client: &Client) -> Result<()> {
         "cancelling a child",
         "stalled",
         "recorded",
+        "late",
+        "stopped",
+        "dropped",
     ] {
         launch(scene, scene).label("scene", scene).start().wait()?;
     }
@@ -87,6 +90,7 @@ fn begin_scenes(client: &Client) -> Result<()> {
         launch(id, "signal").start().wait()?;
     }
     launch("sender", "sender").start().wait()?;
+    launch("unread", "done").signal(WORD, "unheard".into()).start().wait()?;
     launch("purged", "done").run().wait()?;
     launch("reused", "done").run().wait()?;
     launch("reused", "timer").reuse(Reuse::IfFinished).start().wait()?;

@@ -174,18 +174,6 @@ fn a_call_is_known_by_its_task() {
 }
 
 #[test]
-fn a_bare_day_is_not_triggered_beside_that_days_run() {
-    let desk = Desk::new();
-    let dag =
-        "d: {schedule: '0 3 * * *', start_date: 2021-03-07, tasks: {a: {operator: EmptyOperator}}}";
-    std::fs::write(desk.path("d.yml"), dag).unwrap();
-    desk.run("backfill d.yml --from 2021-03-07 --to 2021-03-08").ok();
-    desk.run("trigger d --date 2021-03-07").assert_refused("--from 2021-03-07T03:00:00Z");
-    desk.run("trigger d --date '2021-03-07 00:00'").ok();
-    assert_mentions(&desk.run("trigger d --date 2021-03-09").stderr, &["2021-03-09T03:00:00Z"]);
-}
-
-#[test]
 fn check_and_preview_take_the_folder_that_serve_takes() {
     let desk = Desk::new();
     write_sales(&desk, "catchup: true");

@@ -125,3 +125,16 @@ fn cancelling_ends_a_paused_job_and_its_held_sub_workflow() {
     assert_eq!(run.wait().unwrap().code(), Some(1));
     assert_eq!((status(&desk, "job"), calls(&desk)), (json!("cancelled"), vec!["a".into()]));
 }
+
+#[test]
+fn a_job_is_handed_to_a_live_server() {
+    let desk = Desk::new();
+    write(&desk, &shell(&desk, "a", "true", "end"));
+    fs::create_dir(desk.path("dags")).unwrap();
+    let _server = Server::start(&desk, "dags");
+    let ran = desk.run("run . --id night");
+    assert_mentions(&ran.stderr, &["Started night on the running engine"]);
+    ran.ok();
+    assert_eq!(calls(&desk), ["a"]);
+    assert_eq!(desk.run("show night --json").json()[0]["status"], "completed");
+}

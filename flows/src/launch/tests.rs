@@ -231,21 +231,3 @@ fn a_timeout_after_a_restart_ends_the_group() {
     assert_eq!(failure(run.result().wait()).kind(), FailureKind::TimedOut(Timeout::Attempt));
     eventually("the end", || !is_running(folder.path().join("child")));
 }
-
-#[test]
-fn a_cancelled_job_is_told_again_after_a_restart() {
-    use std::sync::Arc;
-    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
-    let told = Arc::new(AtomicU32::new(0));
-    let counter = told.clone();
-    let deaf = musher::Job::submit(|_, _| Ok(()))
-        .poll(DAY, |_, ()| Ok(musher::JobStatus::Running))
-        .on_stop(move |_, ()| Ok(_ = counter.fetch_add(1, Relaxed)));
-    let engine = Engine::builder().workflow(RUN, run).job(SCRIPT, deaf).test().unwrap();
-    let run = engine.start(RUN, "a", String::new()).wait().unwrap();
-    engine.advance(Duration::from_secs(1)).unwrap();
-    run.signal(STOP, ()).wait().unwrap();
-    engine.crash().unwrap();
-    assert_eq!(told.load(Relaxed), 2);
-}

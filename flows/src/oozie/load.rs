@@ -12,6 +12,7 @@ use super::files::{Files, Location, missing, private_folder};
 use super::outcome::error;
 use super::settings::Rules;
 use super::{Element, Oozie, Properties, Settings, configuration, el, encoding, properties};
+use crate::secrets::has_reference;
 use crate::{Problem, Report, Secrets, Source};
 
 pub(super) const LOAD: Activity<Load, Pinned> = Activity::new("oozie.load");
@@ -98,6 +99,10 @@ impl Oozie {
         };
         match load {
             Load::Installed { application, properties, earlier } => {
+                // Whoever starts a job could otherwise name any secret of the engine's.
+                if properties.iter().any(|(name, it)| has_reference(name) || has_reference(it)) {
+                    return Err(error("E0803", "a property holds U+FDD1; remove that character"));
+                }
                 let (reader, path) = self.find(&application, earlier.as_ref())?;
                 pinned(reader.submit(&path, properties))
             }

@@ -6,6 +6,7 @@ use std::path::Path;
 use quick_xml::escape::escape;
 
 use super::{Element, configuration, encoding};
+use crate::secrets::has_reference;
 use crate::{FileLimits, Problem, Report};
 
 const SUBSTITUTIONS_MAX: usize = 20;
@@ -43,7 +44,9 @@ pub(super) fn of_property(property: &Element) -> Option<(String, String)> {
 /// for an ampersand.
 pub(super) fn decode_entities(value: &str) -> String {
     match quick_xml::escape::unescape(value) {
-        Ok(decoded) if !value.contains('<') => decoded.into(),
+        Ok(decoded) if !value.contains('<') && has_reference(&decoded) == has_reference(value) => {
+            decoded.into()
+        }
         _ => value.into(),
     }
 }

@@ -112,9 +112,14 @@ pub(crate) fn reveal(text: &str) -> Result<String, Failure> {
     Ok(revealed)
 }
 
+/// Whether [revealing](reveal) could change a text.
+pub(crate) fn has_reference(text: &str) -> bool {
+    text.contains(OPEN)
+}
+
 /// [Reveals](reveal) every text in a value.
 pub(crate) fn reveal_in<T: Data>(value: T) -> Result<T, Failure> {
-    if !serde_json::to_string(&value)?.contains(OPEN) {
+    if !has_reference(&serde_json::to_string(&value)?) {
         return Ok(value);
     }
     Ok(serde_json::from_value(change_texts(serde_json::to_value(value)?, &reveal)?)?)

@@ -75,7 +75,10 @@ fn a_reply_before_the_commit_is_caught() {
 
 #[test]
 fn a_skipped_sync_is_caught_by_power_loss() {
-    assert_caught("--fault power --plant skipped-sync", "durable_commits");
+    let report = report("--fault power --plant skipped-sync --rounds 200", 1);
+    // What is lost first is either a commit, or a file that the store cannot open without.
+    let check = report["violation"]["check"].as_str().unwrap();
+    assert!(["durable_commits", "integrity"].contains(&check), "{report}");
 }
 
 #[test]

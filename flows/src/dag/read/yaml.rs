@@ -61,6 +61,9 @@ fn parse_leniently(
 fn parse_strictly(text: &str, file: usize, limits: &FileLimits) -> Result<Option<Node>, Fault> {
     let (mut open, mut anchors) = (Vec::<Open>::new(), HashMap::<usize, Node>::new());
     let (mut root, mut weight) = (None::<Node>, 0_usize);
+    // PyYAML gives a block no last line feed if the file has none.
+    let last_line = text.rsplit('\n').next().unwrap_or_default();
+    let bare_end = (!last_line.trim().is_empty()).then(|| text.chars().count());
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| syntax_error(&error, text, file))?;
         let place = Place { file, line: span.start.line() };
@@ -76,12 +79,22 @@ fn parse_strictly(text: &str, file: usize, limits: &FileLimits) -> Result<Option
                 let Some(mut ended) = open.pop() else { continue };
                 // The end of an indented list or map takes up no text.
                 ended.items.iter_mut().for_each(|item| item.is_in_brackets |= !span.is_empty());
+                let is_marked = |it: &&Node| it.bare().is_some_and(|text| text.starts_with('?'));
+                if let Some(marked) =
+                    ended.items.iter().find(is_marked).filter(|_| !span.is_empty())
+                {
+                    let message = "between brackets, PyYAML takes `?` for the start of a key";
+                    return Err(fault(marked.place, "yaml", message, "put the value in quotes"));
+                }
                 let anchor = ended.anchor;
                 (ended.close(), anchor)
             }
             Event::Scalar(text, style, anchor, tag) => {
                 weight += text.len();
-                let node = scalar(place, &text, style);
+                let is_block = matches!(style, ScalarStyle::Literal | ScalarStyle::Folded);
+                let is_cut = is_block && bare_end.is_some_and(|end| span.end.index() >= end);
+                let text = text.strip_suffix('\n').filter(|_| is_cut).unwrap_or(&text);
+                let node = scalar(place, text, style);
                 (tag.as_deref().map(spell).into_iter().fold(node, compose::tag_scalar), anchor)
             }
             Event::Alias(anchor) => {

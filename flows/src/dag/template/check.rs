@@ -59,6 +59,9 @@ impl<'a> Checker<'a> {
             Ok(marked) if is_command => {
                 check_command(&marked).map(|it| (0, it)).into_iter().collect()
             }
+            Err(error) if error.to_string().contains("string is not callable") => {
+                vec![refuse(&error, "a template cannot call Python; use a Python task")]
+            }
             Err(error) if is_certain(&error, &names) => vec![refuse(&error, MANUAL)],
             _ => Vec::new(),
         }
@@ -143,11 +146,7 @@ fn unknown_filters(compiled: &Compiled<'_>) -> Vec<Found> {
 
 /// Whether a failure of the made-up run would be that of every run.
 fn is_certain(error: &Error, names: &Names) -> bool {
-    match error.kind() {
-        minijinja::ErrorKind::OutOfFuel => false,
-        _ if error.to_string().contains("string is not callable") => true,
-        _ => !names.reads.any_uncertain(),
-    }
+    error.kind() != minijinja::ErrorKind::OutOfFuel && !names.reads.any_uncertain()
 }
 
 fn refuse(error: &Error, remedy: &str) -> Found {

@@ -14,7 +14,8 @@ use crate::secrets::IN_URLS;
 type Filter = fn(&mut State<'_, '_>, &Value, &[Value]) -> Result<Value, Error>;
 
 pub(super) fn add_filters(environment: &mut Environment<'_>) {
-    let filters: [(&str, Filter); 16] = [
+    let filters: [(&str, Filter); 17] = [
+        ("abs", abs),
         ("center", center),
         ("float", float),
         ("format", format),
@@ -59,6 +60,12 @@ fn with_time(
         None if value.is_none() => Ok(value.clone()),
         None => Err(invalid("this filter takes a time")),
     }
+}
+
+fn abs(_: &mut State<'_, '_>, value: &Value, _: &[Value]) -> Result<Value, Error> {
+    let of_float = || number(value).map(|it| it.abs().into());
+    let size = whole(value).and_then(i128::checked_abs).map(of_whole).or_else(of_float);
+    size.ok_or_else(|| invalid("`abs` takes a number"))
 }
 
 fn center(state: &mut State<'_, '_>, value: &Value, args: &[Value]) -> Result<Value, Error> {

@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 pub(super) use clients::client_names;
 pub(super) use http::parse_url;
 pub(super) use job_xml::{JobXml, is_the_clients_too, with_hadoops_kept};
-use musher::{Activity, Attempt, Builder, Failure, Payload};
+use musher::{Activity, Attempt, Builder, Data, Failure, Payload};
 pub(super) use questions::Question;
 pub(super) use remote::Remote;
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,7 @@ use super::settings::Setup;
 use super::{ActionOutput, Element, Oozie, Properties};
 use crate::Secrets;
 use crate::launch::Logged;
+use crate::secrets::{mask_failure, reveal_in};
 
 pub(super) const ADDED: Activity<Action, ActionOutput> = Activity::new("oozie.added-type");
 pub(super) const ASK: Activity<Question, Value> = Activity::new("oozie.ask");
@@ -91,12 +92,12 @@ pub(super) struct FileCommand {
 }
 
 pub(super) fn register(oozie: &Oozie, builder: Builder) -> Builder {
-    fn with<I, O>(
+    fn with<I: Data, O>(
         oozie: &Oozie,
         code: fn(&Oozie, &Attempt, I) -> Result<O, Failure>,
     ) -> impl Fn(&Attempt, I) -> Result<O, Failure> + use<I, O> {
         let oozie = oozie.clone();
-        move |attempt, input| code(&oozie, attempt, input)
+        move |attempt, input| code(&oozie, attempt, reveal_in(input)?).map_err(mask_failure)
     }
     builder
         .activity(ADDED, with(oozie, run_added_type))
@@ -104,7 +105,7 @@ pub(super) fn register(oozie: &Oozie, builder: Builder) -> Builder {
         .activity(EMAIL, with(oozie, email::send))
         .activity(FILES, with(oozie, FileCommand::run))
         .activity(JOB_XML, with(oozie, job_xml::expressions))
-        .activity(NOTIFY, |_, url| http::notify(&url))
+        .activity(NOTIFY, with(oozie, |_, _, url| http::notify(&url)))
         .job(LAUNCH, launched::job(oozie))
         .job(REMOTE, remote::job(&oozie.settings))
 }

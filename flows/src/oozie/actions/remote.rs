@@ -10,6 +10,7 @@ use super::http::{self, Unanswered, shown};
 use crate::launch::VANISHED;
 use crate::oozie::outcome::error;
 use crate::oozie::{ActionOutput, Settings};
+use crate::secrets::{mask_failure, reveal_in};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Remote {
@@ -28,9 +29,11 @@ enum Status {
 /// Its handle is the URL of the job at the runner.
 pub(super) fn job(settings: &Settings) -> Job<Remote, ActionOutput, String> {
     let console = settings.console_url.clone();
-    Job::submit(move |attempt, remote| submit(attempt, &remote, console.as_deref()))
-        .poll(settings.poll_interval, |_, url: String| poll(&url))
-        .on_stop(|_, url| stop(&url))
+    Job::submit(move |attempt, remote| {
+        submit(attempt, &reveal_in(remote)?, console.as_deref()).map_err(mask_failure)
+    })
+    .poll(settings.poll_interval, |_, url: String| poll(&url))
+    .on_stop(|_, url| stop(&url))
 }
 
 fn submit(attempt: &Attempt, remote: &Remote, console: Option<&str>) -> Result<String, Failure> {

@@ -119,7 +119,7 @@ fn a_broken_dag_goes_on_while_the_others_of_its_file_come_and_go() {
     desk.write("all.yml", &(sound("a") + &sound("b")));
     let (mut folder, test) = watch(&desk, "");
     assert_eq!(sync(&mut folder, &test), ["Registered(a)", "Registered(b)"]);
-    desk.write("all.yml", &(daily("a", "catchup: maybe") + &sound("c")));
+    desk.write("all.yml", &(daily("a", "catchup: false\n  max_active_runs: many") + &sound("c")));
     desk.write("copy.yml", &sound("a"));
     let changes = ["bad-value", "duplicate-dag", "Registered(c)", "Withdrawn(b)"];
     assert_eq!(sync(&mut folder, &test), changes);
@@ -128,7 +128,7 @@ fn a_broken_dag_goes_on_while_the_others_of_its_file_come_and_go() {
 #[test]
 fn a_dag_that_the_engine_refuses_is_reported_beside_its_files_warnings() {
     let desk = Desk::new();
-    let huge = format!("catchup: false\n  orientation: LR\n  description: {}", "x".repeat(3 << 20));
+    let huge = format!("catchup: false\n  orientation: LR\n  description: {}", "x".repeat(9 << 20));
     desk.write("a.yml", &(daily("huge", &huge) + &daily("small", "catchup: false")));
     let mut options = ReadOptions::default();
     options.limits.bytes = 64 << 20;

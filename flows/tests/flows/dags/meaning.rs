@@ -107,7 +107,7 @@ fn an_empty_group_keeps_the_order_around_it() {
 tasks: {first: {}, last: {dependencies: [two]}}",
     ));
     assert_eq!(json!(file.dags[0])["tasks"][1]["upstream"], json!([0]));
-    assert_eq!(codes(&file), [("differs", 4)]);
+    assert_eq!(codes(&file), [("differs", 3), ("differs", 4)]);
 }
 
 #[test]

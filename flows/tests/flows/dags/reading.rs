@@ -79,7 +79,9 @@ tasks:
     ));
     let edges = test.by_id("run").query(GRAPH, ()).wait().unwrap().edges;
     let edges: Vec<_> = edges.iter().map(|edge| format!("{}>{}", edge.from, edge.to)).collect();
-    let expected = "outer.inner.b>end outer.inner.c>end begin>outer.a outer.a>outer.inner.b outer.a>outer.inner.c";
+    // As in dag-factory, a group's own dependencies are linked last, and in their order.
+    let expected = "outer.a>end outer.inner.b>end outer.inner.c>end begin>outer.a \
+        begin>outer.inner.b outer.a>outer.inner.b begin>outer.inner.c outer.a>outer.inner.c";
     assert_eq!(edges.join(" "), expected);
 }
 

@@ -115,7 +115,7 @@ fn other_text_is_refused_where_it_could_be_run_and_the_construct_is_named() {
         ("psql -c \"select 'V'\"", "`psql`"),
         ("my-wrapper \"V\"", "`my-wrapper`"),
         ("sh -c \"echo V\"", "`sh`"),
-        ("$SHELL -c \"echo V\"", "`$SHELL`"),
+        ("$RUN -c \"echo V\"", "`$RUN`"),
         ("python3 - <<END\nprint('V')\nEND", "input of `python3`"),
         ("cat <<END | psql\nV\nEND", "input of `psql`"),
         ("echo \"x V\" | tr a b | sqlite3", "input of `sqlite3`"),

@@ -6,7 +6,7 @@ use musher_flows::Secrets;
 
 use super::*;
 
-fn command_line(kind: &str, client: &str, body: &str) -> String {
+pub(super) fn command_line(kind: &str, client: &str, body: &str) -> String {
     let mut app = App::new(&action("a", kind, body, "end"));
     app.write("client", &format!("#!/bin/sh\nprintf '%s|' \"$@\" > {}", app.text("line")));
     app.write("s", "");

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use musher_flows::oozie::ActionOutput;
 use serde_json::{Value, json};
-use tiny_http::{Response, Server};
+use tiny_http::{Header, Response, Server};
 
 use super::*;
 
@@ -22,7 +22,11 @@ fn serve(mut answer: impl FnMut(&str) -> (u16, Value) + Send + 'static) -> (Stri
             Read::read_to_string(request.as_reader(), &mut body).unwrap();
             let (status, json) = answer(&line);
             log.lock().unwrap().push((line, body));
-            _ = request.respond(Response::from_string(json.to_string()).with_status_code(status));
+            let mut response = Response::from_string(json.to_string()).with_status_code(status);
+            if let Some(location) = json["location"].as_str() {
+                response.add_header(Header::from_bytes("Location", location).unwrap());
+            }
+            _ = request.respond(response);
         }
     });
     (url, seen)
@@ -107,4 +111,81 @@ fn a_kill_reaches_the_runner_and_does_not_wait_for_it() {
     test.by_id("job").cancel().wait().unwrap();
     assert_eq!(ending(&test), "stopped: cancelled");
     assert_eq!(lines(&seen, "DELETE"), lines(&seen, "PUT"));
+}
+
+fn with_runner(url: &str) -> (App, TestEngine) {
+    let mut app = App::new(&action("a", "hive", "<query>q</query>", "end"));
+    app.settings.remotes.insert("hive".into(), url.into());
+    let test = app.test();
+    test.start(WORKFLOW, "job", app.job()).wait().unwrap();
+    (app, test)
+}
+
+#[test]
+fn a_redirect_keeps_the_method_and_the_body() {
+    let (url, seen) = serve(|line| match line.contains("/moved") {
+        true => (200, json!({"status": "succeeded"})),
+        false => (301, json!({"location": "/moved"})),
+    });
+    assert_eq!(ending(&with_runner(&url).1), "succeeded");
+    let (line, body) = seen.lock().unwrap()[1].clone();
+    assert_eq!(line, "PUT /moved");
+    assert_has(&body, r#""node":"a""#);
+}
+
+#[test]
+fn a_malformed_notification_url_holds_nothing_up_and_is_shown() {
+    let app = App::new(&action("a", "fs", "", "end"));
+    let (test, job) =
+        (app.test(), app.job().property("oozie.wf.workflow.notification.url", "host/$jobId"));
+    let began = test.now();
+    test.run(WORKFLOW, "job", job).wait().unwrap();
+    assert!(test.now().since(began).as_secs() < 1);
+    assert_has(&node(&test, ":notification:").message.unwrap(), "http://");
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_private_certificate_is_named_as_the_cause_until_the_system_trusts_it() {
+    let Some(url) = std::env::var("MUSHER_TEST_TLS_URL").ok() else { return with_tls_server() };
+    if std::env::var("SSL_CERT_FILE").is_ok_and(|file| file.ends_with("own.pem")) {
+        let app = App::new(&action("a", "fs", "", "end"));
+        let test = app.test();
+        test.run(WORKFLOW, "job", app.job().property("oozie.wf.workflow.notification.url", url))
+            .wait()
+            .unwrap();
+        assert_eq!(node(&test, ":notification:").message, None);
+    } else {
+        assert_has(&ending(&with_runner(&url).1), "system's trust store");
+    }
+}
+
+/// Runs the test again beside a server with a certificate of its own: untrusted, and then trusted.
+fn with_tls_server() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    let folder = tempfile::tempdir().unwrap();
+    let openssl = |arguments: &str| {
+        let mut command = Command::new("openssl");
+        command.args(arguments.split_whitespace()).current_dir(&folder).stderr(Stdio::null());
+        command.stdout(Stdio::piped()).spawn().unwrap()
+    };
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out own.pem -subj /CN=test \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false";
+    assert!(openssl(request).wait().unwrap().success());
+    let mut server = openssl("s_server -www -accept 127.0.0.1:0 -key key.pem -cert own.pem");
+    let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let url =
+        lines.find_map(|line| Some(format!("https://{}", line.strip_prefix("ACCEPT ")?))).unwrap();
+    let (url, own) = (("MUSHER_TEST_TLS_URL".to_owned(), url), folder.path().join("own.pem"));
+    let outcome = std::panic::catch_unwind(|| {
+        crate::support::with_environment(std::slice::from_ref(&url));
+        crate::support::with_environment(&[
+            url.clone(),
+            ("SSL_CERT_FILE".into(), own.display().to_string()),
+        ]);
+    });
+    server.kill().and_then(|()| server.wait()).unwrap();
+    outcome.unwrap();
 }

@@ -5,6 +5,8 @@ mod clients;
 mod control;
 mod files;
 mod http;
+mod in_dags;
+mod meaning;
 mod real;
 mod recovery;
 mod samples;

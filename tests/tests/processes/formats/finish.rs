@@ -110,7 +110,7 @@ fn check_flows(client: &Client) -> Result<()> {
 }
 
 /// Not `result`, which gives up on a stalled run that the engine has yet to try again.
-fn await_end(client: &Client, id: &str) -> Result<Status> {
+pub(super) fn await_end(client: &Client, id: &str) -> Result<Status> {
     let info = || client.by_id(id).info().wait();
     let ended = eventually(id, || match info() {
         Err(Error::NotFound(_)) => Ok(false),

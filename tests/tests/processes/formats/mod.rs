@@ -2,6 +2,7 @@
 //! `tests/fixtures`, and `docs/format.md` describes them.
 
 mod finish;
+mod midway;
 mod service;
 mod variants;
 

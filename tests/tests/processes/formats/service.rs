@@ -24,6 +24,9 @@ const ECHO: Activity<String, String> = Activity::new("echo");
 const SLOW: Activity<(), String> = Activity::new("slow");
 const FLAKY: Activity<(), String> = Activity::new("flaky");
 const EXPORT: Activity<(), String> = Activity::new("export");
+const LATE: Activity<(), String> = Activity::new("late");
+const STOPPABLE: Activity<(), String> = Activity::new("stoppable");
+const MOMENT: Duration = Duration::from_millis(300);
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 /// The old build leaves every scene unfinished, and the new one can finish it.
@@ -59,7 +62,11 @@ impl Build {
                 true => Err(Failure::new("busy").with_code("503").retry_after(HOUR)),
                 false => Ok(format!("attempt {}", attempt.number())),
             })
-            .job(EXPORT, Job::submit(|attempt, ()| Ok(attempt.token())));
+            .job(EXPORT, Job::submit(|attempt, ()| Ok(attempt.token())))
+            .activity(LATE, |attempt, ()| {
+                Ok(attempt.sleep(HOUR).map_or("late", |()| "never").into())
+            })
+            .job(STOPPABLE, Job::submit(|_, ()| Ok(7)).on_stop(|_, _| Ok(())));
         oozie.register(Dags::new(Workspace::new(work)).register(builder))
     }
 
@@ -127,6 +134,12 @@ impl Build {
                 let was_old = ctx.side_effect("was old", || self.is_old).await;
                 let is_patched = ctx.patched("patch");
                 Ok(format!("{was_old} {is_patched} {}", ctx.receive(WORD).await?))
+            }
+            "late" => ctx.call(LATE, ()).timeout(MOMENT).retry(Retry::never()).await,
+            "stopped" => ctx.call(STOPPABLE, ()).timeout(MOMENT).retry(Retry::never()).await,
+            "dropped" => {
+                musher::select(ctx.call(LATE, ()), ctx.sleep(MOMENT)).await;
+                ctx.sleep(MOMENT).await.map(|()| "went on".into())
             }
             _ => Err(Failure::permanent(format!("there is no scene `{name}`"))),
         }

@@ -36,7 +36,8 @@ fn released_variants_keep_their_names_and_places() {
         job_submitted attempt_ended retry_scheduled retry_due timer_started timer_fired
         child_called child_started signal_sent operation_cancelling operation_completed
         operation_failed value_recorded patched signal_received signal_set_aside update_accepted
-        update_answered cancel_requested message_delivered stalled paused resumed forked closed",
+        update_answered cancel_requested message_delivered stalled paused resumed forked closed
+        late_result result_dropped signals_unread job_stopping job_stopped reseeded",
     );
     begins_with::<AttemptEnd>("succeeded failed interrupted withdrawn cancelled superseded");
     begins_with::<Interruption>("crash shutdown fork");
@@ -46,7 +47,7 @@ fn released_variants_keep_their_names_and_places() {
     );
     begins_with::<Timeout>("queue attempt heartbeat total workflow");
     begins_with::<OnInterrupt>("repeat fail stall");
-    begins_with::<OnCancel>("try wait abandon");
+    begins_with::<OnCancel>("try wait abandon wait_at_most");
     begins_with::<OnParentClose>("terminate cancel abandon");
     begins_with::<Reuse>("never if_unsuccessful if_finished");
     begins_with::<StallKind>(

@@ -111,9 +111,10 @@ pub(super) fn assemble(pieces: &[Piece<'_>]) -> Result<String, Refusal> {
             Quoting::Double => format!("${{{name}}}"),
             Quoting::Single => format!("'\"${{{name}}}\"'"),
         };
-        // On one line, so that the shell's messages have the script's own line numbers.
-        let escaped = value.replace('\\', r"\\").replace('\'', r"\'").replace('\n', r"\n");
-        variables += &format!("{name}=$'{escaped}'; ");
+        // On one line, so that the shell's messages have the script's own line numbers. Secrets
+        // are still known in this spelling, and so are masked in the log.
+        let escaped = value.replace('\'', r"'\''").replace('\n', r"'$'\n''");
+        variables += &format!("{name}='{escaped}'; ");
     }
     script += &outline[copied..];
     // A pasted word may end a here-document, or be `do`.

@@ -311,9 +311,23 @@ fn dags_have_the_settings_that_airflow_gives_them() {
     let (cases, mut faults, mut compared) = (Cases::generate(150, write_case), Vec::new(), 0);
     for (case, theirs) in cases.ask(&[]) {
         let file = case.read().pop().unwrap();
-        for (id, theirs) in &theirs {
-            let fault = match file.choose(Some(id)) {
-                Ok(ours) => difference(&describe(ours), theirs),
+        let says_end_differs =
+            file.report.warnings().any(|it| it.message.contains("would read it as"));
+        let excuse = |mut dag: Value| {
+            for task in dag["tasks"].as_object_mut().unwrap().values_mut() {
+                if says_end_differs {
+                    task["end"].take();
+                }
+                // An empty task has no use for them, and Airflow merges its own in another way.
+                if task["operator"].is_null() {
+                    task["params"].take();
+                }
+            }
+            dag
+        };
+        for (id, theirs) in theirs {
+            let fault = match file.choose(Some(&id)) {
+                Ok(ours) => difference(&excuse(describe(ours)), &excuse(theirs)),
                 Err(error) => Some(format!(" is refused: {error}")),
             };
             faults.extend(fault.map(|it| format!("{id}{it}\n{}", case.show())));

@@ -118,6 +118,6 @@ fn says_it_differs(file: &DagFile) -> bool {
 /// Shows the first few in full.
 #[track_caller]
 fn assert_none(faults: &[String]) {
-    let first = faults[..faults.len().min(60)].join("\n\n");
+    let first = faults[..faults.len().min(12)].join("\n\n");
     assert!(faults.is_empty(), "{} differ from Airflow:\n\n{first}", faults.len());
 }

@@ -96,7 +96,7 @@ const GRAMMAR: [(char, usize, &[&str]); 5] = [
             "(T | urlencode)",
             "(A | string)",
             "(L | join(T))",
-            "(L | tojson)",
+            "(L | tojson ~ '')",
             "('%s' % [A])",
             "('%03d' % N)",
             "('%.2f|%s' % (N, A))",
