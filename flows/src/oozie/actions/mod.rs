@@ -105,7 +105,7 @@ pub(super) fn register(oozie: &Oozie, builder: Builder) -> Builder {
         .activity(EMAIL, with(oozie, email::send))
         .activity(FILES, with(oozie, FileCommand::run))
         .activity(JOB_XML, with(oozie, job_xml::expressions))
-        .activity(NOTIFY, with(oozie, |_, _, url| http::notify(&url)))
+        .activity(NOTIFY, with(oozie, |_, _, url: String| http::notify(&url)))
         .job(LAUNCH, launched::job(oozie))
         .job(REMOTE, remote::job(&oozie.settings))
 }

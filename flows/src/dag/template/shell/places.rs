@@ -63,6 +63,7 @@ impl<'a> Check<'a> {
                 | "concatenation"
                 | "simple_expansion"
                 | "command_substitution"
+                | "variable_name"
                 | "heredoc_content"
                 | "unary_expression"
                 | "binary_expression" => {}
