@@ -40,6 +40,7 @@ pub(crate) fn is_running(id_file: impl AsRef<Path>) -> bool {
 }
 
 /// Runs a test again in a process that has these variables. Gives `true` in that process.
+#[allow(dead_code, reason = "the unit tests share this file, and have no use for it")]
 pub(crate) fn with_environment(variables: &[(String, String)]) -> bool {
     const MARK: &str = "MUSHER_TEST_HAS_ENVIRONMENT";
     if std::env::var_os(MARK).is_some() {
