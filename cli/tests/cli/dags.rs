@@ -151,7 +151,7 @@ fn a_rerun_repeats_only_what_is_cleared() {
 #[test]
 fn a_task_does_not_inherit_the_engines_credentials() {
     let desk = Desk::new();
-    let task = format!("echo \"[$MUSHER_STORE$OTHER]\" > {}", desk.path("seen").display());
+    let task = format!("echo \"[$MUSHER_STORE][$OTHER]\" > {}", desk.path("seen").display());
     let dag = json!({"peek": {"start_date": "2021-03-07", "tasks": {"peek": {
         "operator": "airflow.operators.bash.BashOperator",
         "bash_command": task,
@@ -160,7 +160,7 @@ fn a_task_does_not_inherit_the_engines_credentials() {
     let mut run = desk.command("run peek.yml");
     let output = run.env("MUSHER_STORE", "data").env("OTHER", "kept").output().unwrap();
     assert!(output.status.success(), "{output:?}");
-    assert_eq!(lines(&desk, "seen"), ["[kept]"]);
+    assert_eq!(lines(&desk, "seen"), ["[][kept]"]);
 }
 
 #[test]

@@ -242,7 +242,8 @@ impl Builder {
 
     /// Opens the engine on a folder, which is created if need be, and resumes its open runs.
     ///
-    /// With the `postgres` feature, a `postgres://` URL joins the engines that share that database.
+    /// With the `postgres` feature, a `postgres://` URL or libpq's `host=… dbname=…` joins the
+    /// engines that share that database.
     pub fn open(self, place: impl AsRef<Path>) -> Result<Engine, Error> {
         match place.as_ref().to_str().filter(|place| store::is_url(place)) {
             Some(url) => self.join(url),

@@ -168,7 +168,8 @@ impl Instance {
                 script.diverge(format_args!("{problem}, but the code did not ask for it"));
             }
             EventKind::OperationCompleted { op, output } => {
-                if script.waits.resolve(*op, Ok(output.clone())) {
+                let was_dropped = script.waits.resolve(*op, Ok(output.clone()));
+                if was_dropped {
                     script.note_dropped_result(*op);
                 }
             }

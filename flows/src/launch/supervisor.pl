@@ -251,7 +251,8 @@ sub unfinished_secret_at {
 }
 
 sub longest_first {
-    return sort { length $b <=> length $a } @_;
+    my @sorted = sort { length $b <=> length $a } @_;
+    return @sorted;
 }
 
 sub any_of {

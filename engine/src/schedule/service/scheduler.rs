@@ -72,7 +72,7 @@ struct Scheduler {
 /// What ends the wait between two rounds.
 enum Wake {
     Reported(Report),
-    Defined(Schedule),
+    Defined(Box<Schedule>),
     Asked(PlaceRequest),
     Ended(Watched, Option<Found>),
     /// The time has come, or a command has been obeyed.
@@ -108,7 +108,7 @@ impl Scheduler {
     fn read_signals(&mut self) {
         self.note_starts();
         while let Some(schedule) = self.ctx.try_receive(DEFINE) {
-            self.handle(Wake::Defined(schedule));
+            self.handle(Wake::Defined(schedule.into()));
         }
         while let Some(report) = self.ctx.try_receive(REPORT) {
             self.handle(Wake::Reported(report));
@@ -129,7 +129,7 @@ impl Scheduler {
         let (ledger, now) = (&self.ledger, self.ctx.now());
         match wake {
             Wake::Reported(report) => ledger.change(|it| it.note_end(report)),
-            Wake::Defined(schedule) => ledger.change(|it| it.redefine(schedule, now)),
+            Wake::Defined(schedule) => ledger.change(|it| it.redefine(*schedule, now)),
             Wake::Asked(PlaceRequest::Claim(id)) => {
                 // It may be watching an earlier run of that id.
                 self.watches.remove(&Watched::Rerun(id.clone()));
@@ -231,7 +231,9 @@ impl Scheduler {
         let due = select(is_stale.until(|it| *it), alarm);
         match select(signal, select(ended, due)).await {
             Either::Left(Either::Left(report)) => report.map(Wake::Reported),
-            Either::Left(Either::Right(Either::Left(schedule))) => schedule.map(Wake::Defined),
+            Either::Left(Either::Right(Either::Left(schedule))) => {
+                schedule.map(Box::new).map(Wake::Defined)
+            }
             Either::Left(Either::Right(Either::Right(request))) => request.map(Wake::Asked),
             Either::Right(Either::Left((watched, run))) => Ok(Wake::Ended(watched, run)),
             Either::Right(Either::Right(Either::Left(due) | Either::Right(due))) => {

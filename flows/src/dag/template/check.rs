@@ -117,7 +117,7 @@ impl<'a> Checker<'a> {
                 None => value.downcast_object_ref::<Record>()?.members().collect(),
             };
             if !members.contains(&field) {
-                return unknown(offer(field, members.into_iter()));
+                return unknown(offer(field, members));
             }
             value = value.get_attr(field).ok()?;
         }

@@ -57,7 +57,9 @@ fn check_untouched(store: &dyn Store, folder: &Path) -> Result<()> {
         Ok(store.list(&filter, 9)?.runs.iter().map(|run| run.id.to_string()).collect())
     };
     assert_eq!(ids(Filter::all().label("scene", "done"))?, ["done"]);
-    assert_eq!(ids(Filter::all().workflow("scene").status(Status::Failed))?, ["failed"]);
+    let failed = ids(Filter::all().workflow("scene").status(Status::Failed))?;
+    // The first release lacks the other two scenes.
+    assert!(failed == ["failed"] || failed == ["stopped", "late", "failed"], "{failed:?}");
     assert_eq!(ids(Filter::all().id_prefix("주"))?, ["주문/é"]);
     Ok(())
 }

@@ -112,7 +112,9 @@ impl Ledger {
             Entry::Charged { order, receipt } => {
                 self.post(&order, |account| account.books.charge(receipt))?;
             }
-            Entry::Refunded { order } => self.post(&order, |account| Ok(account.books.refund()))?,
+            Entry::Refunded { order } => {
+                self.accounts.entry(order).and_modify(|account| account.books.refund());
+            }
             Entry::Shown { order, receipts } => {
                 self.accounts.entry(order).and_modify(|account| account.books.shown = receipts);
             }

@@ -51,7 +51,10 @@ pub fn register(builder: Builder) -> Builder {
             attempt.stopped().await;
             charge(&attempt, order)
         })
-        .activity(REFUND, |_, order| Ok(tell(&Entry::Refunded { order })))
+        .activity(REFUND, |_, order| {
+            tell(&Entry::Refunded { order });
+            Ok(())
+        })
 }
 
 fn charge(attempt: &Attempt, order: String) -> Result<String, Failure> {
