@@ -79,6 +79,10 @@ impl Client {
             }
             let looked_up = client.read(move |store, _| {
                 let events = read_events(store, token.call.run)?;
+                // It has been purged meanwhile.
+                if events.is_empty() {
+                    return Err(Token::unknown());
+                }
                 Ok(match Submission::find(&events, token.call.op, token.submission).end {
                     Some(AttemptEnd::Superseded) => Settled::Superseded,
                     Some(end) if agrees(end) => Settled::Already,

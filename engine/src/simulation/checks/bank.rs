@@ -11,7 +11,7 @@ use crate::setup::Registry;
 use crate::simulation::ledger::{Charge, Ledger, RunRecord, holds};
 use crate::simulation::workload::{Journal, READ};
 use crate::workflow::{Activation, Executor, Mode, Probe, Question, Verdict};
-use crate::{DroppedKind, DroppedOutcome, Ending, EventKind, History, RunInfo};
+use crate::{DroppedOutcome, Ending, EventKind, History, RunInfo};
 
 pub(super) fn check(ledger: &Ledger, registry: &Arc<Registry>) -> Checked {
     let mut executor = Executor::detached(registry.clone());
@@ -19,8 +19,15 @@ pub(super) fn check(ledger: &Ledger, registry: &Arc<Registry>) -> Checked {
         let account = Account::of(run, &mut executor)?;
         let charges = ledger.charges.iter().filter(|(_, charge)| charge.call.run == run.key);
         for (receipt, charge) in charges.filter(|(_, charge)| is_owed(ledger, run, charge)) {
-            let is_read = account.journal.calls.iter().any(|(_, output)| output == receipt);
-            let shown = account.times_shown(receipt);
+            let is_read = run.entries.iter().any(|entry| match entry.kind() {
+                EventKind::ActivityCalled { op, input, .. } if *op == charge.call.op => account
+                    .journal
+                    .calls
+                    .iter()
+                    .any(|call| holds(input, &call.0) && call.1 == *receipt),
+                _ => false,
+            });
+            let shown = account.times_shown(run, charge.call.op, receipt);
             ensure!(
                 usize::from(is_read) + shown == 1,
                 "receipt {receipt} of {charge:?} was read: {is_read}, and is shown {shown} times"
@@ -57,9 +64,14 @@ impl Account {
         Ok(Self { journal, dropped })
     }
 
-    fn times_shown(&self, receipt: &u64) -> usize {
-        let results = self.dropped.iter().filter(|it| it.kind != DroppedKind::UnreadSignal);
-        results.filter(|result| holds(&result.value, receipt)).count()
+    fn times_shown(&self, run: &RunRecord, call: u32, receipt: &u64) -> usize {
+        let is_of_call = |it: &&DroppedOutcome| match run.entries[it.position as usize].kind() {
+            EventKind::LateResult { op, .. } | EventKind::OperationCompleted { op, .. } => {
+                *op == call
+            }
+            _ => false,
+        };
+        self.dropped.iter().filter(is_of_call).filter(|it| holds(&it.value, receipt)).count()
     }
 }
 
@@ -81,12 +93,16 @@ fn check_signals(run: &RunRecord, account: &Account) -> Checked {
     let is_certain = !run
         .own()
         .any(|entry| matches!(entry.kind(), EventKind::SignalsUnread { is_certain: false, .. }));
+    // The replay here reads on past events that a forced end kept from the code.
+    let is_cut_short = run.ending().is_some_and(|(closing, ending)| {
+        let mut before = run.entries[..closing.position as usize].iter().rev();
+        let last = before.find(|it| it.kind().is_delivery() || it.kind().is_command());
+        ending.is_forced() && last.is_some_and(|it| it.kind().is_delivery())
+    });
+    let is_certain = is_certain && !is_cut_short;
     for (place, (entry, value)) in run.signals().enumerate() {
         let is_read = account.journal.signals.get(place) == Some(&value);
         let is_shown = shown.contains(&entry.position);
-        // If the run was ended before its code saw the signal, only this replay has read it.
-        let is_certain = is_certain
-            && run.own().any(|it| it.position > entry.position && it.kind().is_command());
         let is_right = if is_certain { is_read != is_shown } else { is_read || is_shown };
         ensure!(is_right, "{entry:?} of run {} was read: {is_read}, shown: {is_shown}", run.key);
     }

@@ -41,13 +41,16 @@ fn check_given_up(call: &Call<'_>, before: &[&Entry], entry: &Entry) -> Checked 
     Ok(())
 }
 
-/// The grace begins after the attempt began, and is all that the bound can be held to from outside.
+/// The grace begins after the attempt was recorded, which is all that the bound can be held to from outside.
 fn check_grace(call: &Call<'_>, work: &Execution) -> Checked {
     let Some((tick, uptime)) = work.dropped else { return Ok(()) };
     let mut ends =
         call.entries.iter().filter(|it| matches!(it.kind(), EventKind::AttemptEnded { .. }));
     let was_given_up = ends.nth(work.attempt as usize - 1).is_some_and(|end| end.tick < tick);
-    let had_grace = work.signs_of_life.first().is_some_and(|(_, began)| *began + GRACE <= uptime);
+    let mut starts =
+        call.entries.iter().filter(|it| matches!(it.kind(), EventKind::AttemptStarted { .. }));
+    let start = starts.nth(work.attempt as usize - 1);
+    let had_grace = start.is_some_and(|start| start.gathering.uptime_when_sealed + GRACE <= uptime);
     ensure!(was_given_up && had_grace, "{work:?} was dropped too soon");
     Ok(())
 }
