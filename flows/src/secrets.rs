@@ -12,7 +12,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::origin::{ENGINE_SECRETS, IN_URLS};
+pub(crate) use self::origin::{ENGINE_SECRETS, IN_URLS, in_ascii};
 pub(crate) use self::vault::{Vault, has_reference, mask_failure, reveal, reveal_in};
 
 pub(crate) const MASK: &str = "****";

@@ -84,7 +84,7 @@ impl<I: Data, O: Data, H: Data> Job<I, O, H> {
     ///
     /// It is called until it succeeds, after delays that double from one second to a hundred, across
     /// restarts and after the run has ended. So it must be safe to repeat, and should succeed for a
-    /// job that is gone. A [permanent](Failure::permanent) failure ends the trying.
+    /// job that is gone.
     pub fn on_stop(
         self,
         stop: impl Fn(&Attempt, H) -> Result<(), Failure> + Send + Sync + 'static,

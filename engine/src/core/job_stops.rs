@@ -131,7 +131,8 @@ impl Core {
         let Some(mut ended) = self.job_stops.running.remove(&work.serial) else { return };
         let failure = match outcome {
             Outcome::Done(_) => None,
-            Outcome::Failed(failure) => Some(failure),
+            // The job runs on whatever the cause, so no failure is permanent here.
+            Outcome::Failed(failure) => Some(Failure::new(failure.message())),
             Outcome::Undecodable(problem) => Some(Failure::new(problem)),
             _ => Some(Failure::new("`on_stop` panicked")),
         };

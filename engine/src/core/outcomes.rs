@@ -220,8 +220,16 @@ impl Core {
     }
 
     fn fail_attempt(&mut self, run: &mut Resident, op: u32, failure: Failure, cause: Cause) {
+        let follows_interruption = run.operations.activity(op).is_some_and(|it| it.interrupted);
         self.end_attempt(run, op, AttemptEnd::Failed(failure.clone()), cause);
         let Some(call) = run.operations.activity(op) else { return };
+        // A repeat that stops when told says nothing of the attempt before it. A cancelled run
+        // compensates anyway, but a deadline must not report that nothing happened.
+        let is_last = call.is_cancelling() && !run.cancel_requested && !failure.is_permanent();
+        if follows_interruption && is_last {
+            let unknown = unknown_effect(&call.name, op, call.attempt - 1);
+            return self.fail_operation(run, op, Failure::of(FailureKind::Interrupted, unknown));
+        }
         tracing::warn!(run = &*run.id, activity = &*call.name, attempt = call.attempt, %failure, "an attempt failed");
         let stalls =
             call.policy().interrupt_action() == OnInterrupt::Stall && !call.is_cancelling();
@@ -270,9 +278,7 @@ impl Core {
         self.end_attempt(run, op, AttemptEnd::Interrupted(interruption), cause);
         let Some(call) = run.operations.activity(op) else { return };
         let (name, attempt, crashes) = (&call.name, call.attempt, call.crashes);
-        let unknown = format_args!(
-            "attempt {attempt} of activity `{name}` (operation {op}) was interrupted, so its effect may or may not have happened"
-        );
+        let unknown = unknown_effect(name, op, attempt);
         match call.policy().interrupt_action() {
             OnInterrupt::Fail => {
                 self.fail_operation(run, op, Failure::of(FailureKind::Interrupted, unknown))
@@ -362,4 +368,11 @@ impl Core {
         );
         self.calls.dismiss(OpId { run: run.key, op });
     }
+}
+
+fn unknown_effect(activity: &str, op: u32, attempt: u32) -> String {
+    format!(
+        "attempt {attempt} of activity `{activity}` (operation {op}) was interrupted, so its effect \
+         may or may not have happened"
+    )
 }

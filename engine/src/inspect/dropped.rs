@@ -11,7 +11,7 @@ use crate::{Ending, EventKind, Payload, Timestamp};
 pub struct DroppedOutcome {
     /// Why the code never got it.
     pub kind: DroppedKind,
-    /// The name of the activity or the signal.
+    /// The name of the activity, the child's workflow or the signal.
     pub name: String,
     /// The result, or the signal's value.
     pub value: Payload,
@@ -43,6 +43,7 @@ impl History {
         for (position, event) in (0..).zip(self.events()) {
             match &event.kind {
                 EventKind::ActivityCalled { op, name, .. } => _ = names.insert(*op, &**name),
+                EventKind::ChildCalled { op, child } => _ = names.insert(*op, &*child.workflow),
                 EventKind::OperationCompleted { op, .. } => _ = results.insert(op, position),
                 EventKind::LateResult { .. } => dropped.push((DroppedKind::LateResult, position)),
                 EventKind::ResultDropped { op } => {

@@ -153,7 +153,7 @@ pub enum EventKind {
         round: u32,
         submission: u32,
     },
-    /// The job has been told to stop, unless a permanent `failure` ended the trying.
+    /// The job has been told to stop, unless a `failure` says that it cannot be.
     #[non_exhaustive]
     JobStopped { op: u32, attempt: u32, failure: Option<Failure> },
     /// A fork's random numbers part from its source's here.

@@ -48,8 +48,8 @@ impl Json {
         match self.hidden_somes {
             0 => Ok(()),
             _ => Err(Error::custom(
-                "it holds `Some(None)` or `Some(())`, which would read back as `None`; use an enum \
-                 or a `bool`",
+                "it holds a `Some` of null, such as `Some(None)`, `Some(())` or `Some(Value::Null)`, \
+                 which would read back as `None`; use an enum or a `bool`",
             )),
         }
     }

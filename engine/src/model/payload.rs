@@ -148,8 +148,14 @@ impl Payloads {
         what: impl fmt::Display,
         check: impl FnOnce(&Json) -> serde_json::Result<()>,
     ) -> Result<Payload, Error> {
-        let json = Json::of(value).and_then(|json| check(&json).map(|()| json.bytes));
-        let json = json.map_err(|cause| bad_value(&what, "encode", cause))?;
+        let json = Json::of(value).map_err(|cause| bad_value(&what, "encode", cause))?;
+        if let Err(cause) = check(&json) {
+            // If it is a result, this message is all that is kept of it. A codec's values are secret.
+            let shown = self.codec.is_none().then(|| String::from_utf8_lossy(&json.bytes));
+            let shown = shown.map(|text| format!(" (it was {text:.1000})")).unwrap_or_default();
+            return Err(bad_value(&what, "encode", format!("{cause}{shown}")));
+        }
+        let json = json.bytes;
         if json.len() > self.bytes_max {
             return Err(Error::too_large(what, json.len(), self.bytes_max, "value_bytes"));
         }

@@ -121,6 +121,7 @@ impl<O: Data> Future for Call<O> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<Self::Output> {
         let Self { operation, terms, .. } = self.get_mut();
+        std::task::ready!(operation.poll_turn(cx.waker()));
         if let Some(on_cancel) = operation.open(|script, op, site| terms.ask(script, op, site))? {
             operation.is_waited_for = on_cancel == OnCancel::Wait;
         }

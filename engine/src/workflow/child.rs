@@ -58,7 +58,7 @@ impl<O: Data> ChildCall<O> {
     #[track_caller]
     pub(super) fn new<I: Data>(ctx: &Context, workflow: &Workflow<I, O>, input: &I) -> Self {
         let mut operation = Operation::new(ctx);
-        operation.cancel_on_drop = false;
+        (operation.is_child, operation.cancel_on_drop) = (true, false);
         let what = format_args!("the input of workflow `{}`", workflow.name);
         let terms = Terms {
             id: None,
@@ -119,6 +119,7 @@ impl<O: Data> ChildCall<O> {
 
     /// Starts the child, and returns once its start is recorded.
     pub async fn start(mut self) -> Result<Child<O>, Failure> {
+        std::future::poll_fn(|cx| self.operation.poll_turn(cx.waker())).await;
         self.open()?;
         std::future::poll_fn(|cx| self.operation.poll_started(cx.waker())).await?;
         Ok(Child(self))
@@ -179,6 +180,7 @@ impl<O: Data> Future for ChildCall<O> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
+        std::task::ready!(this.operation.poll_turn(cx.waker()));
         this.open()?;
         this.operation.poll_value(cx.waker(), &this.terms.workflow)
     }

@@ -89,8 +89,8 @@ impl Context {
     /// gives its result, and if the future then succeeds, that is returned as `Some`. A permanent
     /// failure or an interruption is returned too.
     ///
-    /// Later waits inside fail as cancelled, except through a context that was
-    /// [shielded](Self::shielded) inside. Pass `&mut future` to stop waiting without cancelling.
+    /// Later waits inside fail as cancelled, except for compensation through a
+    /// [shielded](Self::shielded) context. Pass `&mut future` to stop waiting without cancelling.
     ///
     /// ```
     /// # use musher::{Context, Failure, Signal};

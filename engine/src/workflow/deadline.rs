@@ -8,7 +8,8 @@ use crate::Failure;
 /// Code that asks this often for what a deadline refuses is taken to be ignoring it.
 const REFUSALS_MAX: u32 = 100_000;
 
-/// Deadlines are numbered as they begin, and those numbered below a shield do not reach past it.
+/// Deadlines are numbered from 1 as they begin, and those numbered below a shield do not reach past
+/// it. The default is no shield.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Shield(u32);
 
@@ -38,6 +39,13 @@ pub(super) struct Deadline {
     pub(super) waits: BTreeMap<Wait, bool>,
     /// Operations that were dropped after it passed, whose ends it must wait for.
     pub(super) stragglers: Vec<u32>,
+    /// Calls and children that succeeded after it had cancelled them, unless the code inside has
+    /// gone on to compensate.
+    pub(super) late_successes: Vec<u32>,
+    /// Whether its own context is shielded, so that a shield cannot mean compensation.
+    is_shielded: bool,
+    /// Whether some wait inside has failed by it.
+    is_noticed: bool,
     refusals: u32,
 }
 
@@ -52,20 +60,21 @@ pub(super) enum Phase {
 
 impl Deadline {
     fn reaches(&self, shield: Shield) -> bool {
-        self.number >= shield.0
+        // What is shielded and comes after a failure is compensation, wherever its shield was made.
+        let is_compensation = self.is_noticed && !self.is_shielded && shield != Shield::default();
+        self.number >= shield.0 && !is_compensation
     }
 }
 
 impl Deadlines {
-    pub(super) fn begin(&mut self) -> Deadline {
-        let number = self.begun;
+    pub(super) fn begin(&mut self, is_shielded: bool) -> Deadline {
         self.begun += 1;
-        Deadline { number, ..Deadline::default() }
+        Deadline { number: self.begun, is_shielded, ..Deadline::default() }
     }
 
     /// A shield against every deadline that has begun.
     pub(super) fn shield(&self) -> Shield {
-        Shield(self.begun)
+        Shield(self.begun + 1)
     }
 
     pub(super) fn enter(&mut self, deadline: Deadline) {
@@ -82,6 +91,24 @@ impl Deadlines {
         }
     }
 
+    /// Notes that the code inside has read the outcome of an operation that a deadline cancelled.
+    pub(super) fn note_overdue(&mut self, success: Option<u32>) {
+        for deadline in self.around.iter_mut().filter(|it| it.phase == Phase::Passed) {
+            deadline.is_noticed |= success.is_none();
+            deadline.late_successes.extend(success);
+        }
+    }
+
+    /// Notes that a call or a child has begun, which past a deadline is compensation.
+    pub(super) fn note_action(&mut self) {
+        self.around.iter_mut().for_each(|deadline| deadline.late_successes.clear());
+    }
+
+    /// Keeps the deadlines further out from reporting these again.
+    pub(super) fn forget_successes(&mut self, ops: &[u32]) {
+        self.around.iter_mut().for_each(|it| it.late_successes.retain(|op| !ops.contains(op)));
+    }
+
     pub(super) fn forget_wait(&mut self, wait: Wait) {
         self.around.iter_mut().for_each(|deadline| _ = deadline.waits.remove(&wait));
     }
@@ -94,6 +121,7 @@ impl Deadlines {
     pub(super) fn refusal(&mut self, shield: Shield) -> Option<Poll<Failure>> {
         let deadline = self.passed(shield)?;
         deadline.refusals = deadline.refusals.saturating_add(1);
+        deadline.is_noticed = true;
         let is_ignored = deadline.refusals > REFUSALS_MAX;
         Some(if is_ignored { Poll::Pending } else { Poll::Ready(Failure::cancelled()) })
     }

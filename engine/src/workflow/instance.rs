@@ -290,8 +290,12 @@ impl Instance {
         self.waker.enter();
         for _ in 0..LOOK_AHEAD_MAX {
             let mut script = self.ctx.script();
-            if script.halted || script.unread_signals() == 0 || !script.waits.resolve_any() {
+            if script.halted || script.unread_signals() == 0 || script.owes_signal {
                 break;
+            }
+            if !script.waits.resolve_any() {
+                script.owes_signal = true;
+                script.waits.wake_listeners();
             }
             drop(script);
             if quietly(|| catch_panic(|| self.settle())).is_err() {

@@ -15,9 +15,12 @@ pub(super) struct Operation {
     pub(super) cancel_on_drop: bool,
     /// Whether it is an activity call, whose success nothing but the code can act on.
     pub(super) is_call: bool,
-    /// Whether a deadline of the first edition waits for its outcome after dropping it.
+    pub(super) is_child: bool,
+    /// Whether its policy is to wait for its outcome once it is cancelled.
     pub(super) is_waited_for: bool,
     op: Option<u32>,
+    /// Its place among the listeners, while it waits for its turn.
+    listener: Option<u64>,
 }
 
 impl Operation {
@@ -28,7 +31,9 @@ impl Operation {
             site: std::panic::Location::caller(),
             cancel_on_drop: true,
             is_call: false,
+            is_child: false,
             is_waited_for: false,
+            listener: None,
             op: None,
         }
     }
@@ -38,6 +43,20 @@ impl Operation {
         let mut operation = Self::new(ctx);
         (operation.op, operation.is_waited_for) = (Some(op), true);
         operation
+    }
+
+    /// Holds compensation back until the calls that a cancelled run has dropped have ended. A
+    /// `try_join` drops its other calls as soon as one fails.
+    pub(super) fn poll_turn(&mut self, waker: &Waker) -> Poll<()> {
+        let waits = &mut self.ctx.script().waits;
+        if self.op.is_some() || !self.ctx.shielded || waits.stragglers.is_empty() {
+            self.listener.take().into_iter().for_each(|it| waits.stop_listening(it));
+            return Poll::Ready(());
+        }
+        let number = *self.listener.get_or_insert_with(|| waits.new_listener());
+        register(waits.listeners.entry(number).or_default(), waker);
+        waits.deadlines.note_wait(Wait::Listener(number), self.ctx.shield);
+        Poll::Pending
     }
 
     /// Has `ask` make the request and gives its answer, unless that has been done. Fails if
@@ -61,6 +80,9 @@ impl Operation {
         let op = script.waits.next_op;
         self.op = Some(op);
         let answer = ask(script, op, self.site);
+        if self.is_call || self.is_child {
+            script.waits.deadlines.note_action();
+        }
         script.waits.open(Slot::new(self.ctx.shielded, self.is_call));
         Ok(answer)
     }
@@ -89,6 +111,9 @@ impl Operation {
         else {
             return Poll::Pending;
         };
+        if is_overdue && (resolution.is_err() || self.is_call || self.is_child) {
+            waits.deadlines.note_overdue(self.op.filter(|_| resolution.is_ok()));
+        }
         let resolution = if is_overdue { resolution.map_err(overdue) } else { resolution };
         if resolution.as_ref().is_err_and(Failure::is_cancelled) && !self.ctx.shielded {
             waits.notice_cancellation();
@@ -125,7 +150,11 @@ impl Operation {
 
 impl Drop for Operation {
     fn drop(&mut self) {
-        let Some((op, mut script)) = self.op.zip(self.ctx.try_script()) else { return };
+        let Some(mut script) = self.ctx.try_script() else { return };
+        self.listener.into_iter().for_each(|it| script.waits.stop_listening(it));
+        let Some(op) = self.op else { return };
+        let holds_back =
+            self.is_waited_for && !self.ctx.shielded && script.waits_for_dropped_calls();
         let waits = &mut script.waits;
         waits.deadlines.forget_wait(Wait::Operation(op));
         let Some(slot) = waits.slots.get(&op) else { return };
@@ -134,9 +163,14 @@ impl Drop for Operation {
                 script.note_dropped_result(op);
             }
         } else if waits.deadlines.adopt(op, self.ctx.shield, self.is_waited_for) {
+            // Nobody meant to leave it to itself, so a child's success is now news too.
+            waits.slots.entry(op).and_modify(|slot| slot.is_call |= self.is_child);
             script.cancel(op);
         } else {
             waits.abandon(op);
+            if holds_back && waits.is_cancellation_requested() {
+                waits.stragglers.insert(op);
+            }
             if self.cancel_on_drop {
                 script.cancel(op);
             }
@@ -167,14 +201,12 @@ pub(super) async fn listen<T>(
     impl Drop for Listener {
         fn drop(&mut self) {
             if let Some(mut script) = self.0.try_script() {
-                script.waits.listeners.remove(&self.1);
-                script.waits.deadlines.forget_wait(Wait::Listener(self.1));
+                script.waits.stop_listening(self.1);
             }
         }
     }
 
-    let number = ctx.script().waits.next_listener;
-    ctx.script().waits.next_listener += 1;
+    let number = ctx.script().waits.new_listener();
     let listener = Listener(ctx, number);
     std::future::poll_fn(|cx| {
         let ctx = &listener.0;

@@ -57,6 +57,8 @@ pub(super) struct Script {
     pub(super) sought: Option<BTreeSet<String>>,
     /// Whether the deploy check is following the code into its future, with made-up results.
     pub(super) is_looking_ahead: bool,
+    /// Whether the next signal that it looks for in vain is to be made up too.
+    pub(super) owes_signal: bool,
     pub(super) handlers: Handlers,
     patches: BTreeSet<&'static str>,
 }
@@ -111,6 +113,7 @@ impl Script {
             signals: BTreeMap::new(),
             sought: None,
             is_looking_ahead: false,
+            owes_signal: false,
             handlers: Handlers::default(),
             patches: BTreeSet::new(),
         }
@@ -140,9 +143,13 @@ impl Script {
         self.edition >= Edition::WAITING_DEADLINES || self.patched(WAITING_DEADLINES, false)
     }
 
-    /// What history has recorded must replay, even a value that would now be refused.
+    pub(super) fn waits_for_dropped_calls(&self) -> bool {
+        self.edition >= Edition::WAITING_DEADLINES
+    }
+
+    /// A run of the first edition must replay and finish, even with a value that is now refused.
     pub(super) fn encode<T: Data>(&self, value: &T, what: impl Display) -> Result<Payload, Error> {
-        if self.is_replaying() || !self.recorded.is_empty() {
+        if self.edition < Edition::WAITING_DEADLINES {
             return self.payloads().encode_checked(value, what, |_| Ok(()));
         }
         self.payloads().encode(value, what)
@@ -271,6 +278,11 @@ impl Script {
     pub(super) fn take_signal<T: Data>(&mut self, name: &str, site: Site) -> Option<T> {
         if let Some(sought) = &mut self.sought {
             sought.insert(name.into());
+        }
+        if self.signals.get(name).is_none_or(VecDeque::is_empty)
+            && std::mem::take(&mut self.owes_signal)
+        {
+            return sample();
         }
         while !self.halted {
             let (signal, value) = self.signals.get_mut(name)?.pop_front()?;

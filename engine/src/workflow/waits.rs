@@ -17,9 +17,11 @@ pub(super) struct Waits {
     unresolved: usize,
     /// Activity calls that the code has dropped, and that have no outcome yet.
     dropped_calls: BTreeSet<u32>,
+    /// Those of them that were dropped after a request to cancel, and that compensation waits for.
+    pub(super) stragglers: BTreeSet<u32>,
     pub(super) next_op: u32,
     pub(super) listeners: BTreeMap<u64, Option<Waker>>,
-    pub(super) next_listener: u64,
+    next_listener: u64,
     pub(super) cancellation: Option<Cancellation>,
     pub(super) deadlines: Deadlines,
 }
@@ -27,7 +29,7 @@ pub(super) struct Waits {
 #[derive(Default)]
 pub(super) struct Slot {
     shielded: bool,
-    is_call: bool,
+    pub(super) is_call: bool,
     pub(super) started: bool,
     /// Whether a deadline has cancelled it.
     pub(super) is_overdue: bool,
@@ -81,6 +83,9 @@ impl Waits {
     /// Gives an operation its outcome. Returns true if that is the success of a dropped call.
     pub(super) fn resolve(&mut self, op: u32, resolution: Resolution) -> bool {
         let Some(slot) = self.slots.get_mut(&op).filter(|slot| slot.resolution.is_none()) else {
+            if self.stragglers.remove(&op) {
+                self.wake_listeners();
+            }
             return self.dropped_calls.remove(&op) && resolution.is_ok();
         };
         slot.resolution = Some(resolution);
@@ -107,6 +112,16 @@ impl Waits {
             }
             Wait::Listener(number) => self.listeners.get_mut(&number),
         }
+    }
+
+    pub(super) fn new_listener(&mut self) -> u64 {
+        self.next_listener += 1;
+        self.next_listener - 1
+    }
+
+    pub(super) fn stop_listening(&mut self, number: u64) {
+        self.listeners.remove(&number);
+        self.deadlines.forget_wait(Wait::Listener(number));
     }
 
     pub(super) fn wake_listener(&mut self, number: u64) {

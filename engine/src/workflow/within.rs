@@ -39,6 +39,9 @@ where
     }
     scope.pass();
     let result = poll_fn(|cx| scope.poll_overdue(future.as_mut(), cx.waker())).await;
+    if !matches!(result, Some(Ok(_))) {
+        scope.report_late_successes();
+    }
     scope.finish(future).await;
 
     let waits = &mut ctx.script().waits;
@@ -63,7 +66,11 @@ struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     fn begin(ctx: &'a Context) -> Self {
-        Self { ctx, deadline: ctx.script().waits.deadlines.begin(), stragglers: Vec::new() }
+        Self {
+            ctx,
+            deadline: ctx.script().waits.deadlines.begin(ctx.shielded),
+            stragglers: Vec::new(),
+        }
     }
 
     fn enter<T>(&mut self, code: impl FnOnce() -> T) -> T {
@@ -115,6 +122,13 @@ impl<'a> Scope<'a> {
             first.remove();
         }
         false
+    }
+
+    /// The code inside read these, but could do no more with them than drop them.
+    fn report_late_successes(&mut self) {
+        let (script, ops) = (&mut *self.ctx.script(), &self.deadline.late_successes);
+        script.waits.deadlines.forget_successes(ops);
+        ops.iter().for_each(|op| script.note_dropped_result(*op));
     }
 
     /// Drops the future, and waits for whatever it leaves behind.

@@ -244,3 +244,77 @@ fn the_recorded_default_decides_whatever_a_later_build_registers() -> Outcome {
     assert_eq!(run.result().wait()?, 7);
     Ok(())
 }
+
+#[test]
+fn a_success_that_the_deadline_leaves_no_way_to_use_is_shown() -> Outcome {
+    let code = flow(|ctx, amount| async move {
+        let both = async { ctx.call(REFUND, ctx.call(CHARGE, amount).await?).await };
+        Ok(ctx.within(MINUTE, both).await?.map_or(TIMED_OUT, |_| amount))
+    });
+    let test = with_bank(code, &Ledger::default()).test()?;
+    assert_eq!(test.run(FLOW, "run", 7).wait()?, TIMED_OUT);
+    assert_eq!(dropped(&test, "run"), [(DroppedKind::UnreadResult, 7)]);
+    Ok(())
+}
+
+#[test]
+fn so_is_that_of_a_child_which_a_join_inside_has_dropped() -> Outcome {
+    let code = flow(|ctx, amount| async move {
+        let both = try_join(ctx.child(CHILD, amount), ctx.receive(NUMBER));
+        Ok(ctx.within(MINUTE, both).await?.map_or(TIMED_OUT, |_| amount))
+    });
+    let code = code.workflow(CHILD, |ctx, amount| ctx.call(CHARGE, amount));
+    let test = with_bank(code, &Ledger::default()).test()?;
+    assert_eq!(test.run(FLOW, "run", 7).wait()?, TIMED_OUT);
+    assert_eq!(dropped(&test, "run"), [(DroppedKind::UnreadResult, 7)]);
+    Ok(())
+}
+
+#[test]
+fn compensation_inside_runs_wherever_its_shield_was_made() {
+    let (result, _, books) = run(|ctx, amount| async move {
+        let shielded = ctx.shielded();
+        let saga = async {
+            ctx.call(CHARGE, amount).await?;
+            let Err(cancelled) = ctx.sleep(HOUR).await else { return Ok(amount) };
+            shielded.call(REFUND, amount).await.and(Err(cancelled))
+        };
+        Ok(ctx.within(MINUTE, saga).await?.unwrap_or(TIMED_OUT))
+    });
+    assert_eq!((result.unwrap(), books), (TIMED_OUT, vec!["charge", "refund"]));
+}
+
+#[test]
+fn a_refund_waits_for_a_charge_that_a_join_dropped_when_the_run_was_cancelled() -> Outcome {
+    let books = Ledger::default();
+    let code = flow(|ctx, amount| async move {
+        let joined = try_join(ctx.call(CHARGE, amount), ctx.receive(NUMBER)).await;
+        ctx.shielded().call(REFUND, amount).await?;
+        joined.map(|(receipt, _)| receipt)
+    });
+    let test = with_bank(code, &books).test()?;
+    let run = test.start(FLOW, "run", 7).wait()?;
+    test.advance(MINUTE)?;
+    run.cancel().wait()?;
+    assert!(failure_of(run.result().wait()).is_cancelled());
+    assert_eq!(books.entries(), ["charge", "refund"]);
+    Ok(())
+}
+
+#[test]
+fn a_deadline_does_not_take_an_interrupted_attempt_for_one_that_did_nothing() -> Outcome {
+    let code = flow(|ctx, n| async move {
+        Ok(ctx.within(MINUTE, ctx.call(STEP, n)).await?.unwrap_or(TIMED_OUT))
+    });
+    let heeds_only_at_first = |attempt: &Attempt, n| {
+        attempt.heartbeat()?;
+        attempt.sleep_shielded(HOUR);
+        Ok(n)
+    };
+    let test = code.mock(STEP, heeds_only_at_first).test()?;
+    let run = test.start(FLOW, "run", 7).wait()?;
+    test.advance(2 * MINUTE)?;
+    test.crash()?;
+    assert_eq!(failure_of(run.result().wait()).kind(), FailureKind::Interrupted);
+    Ok(())
+}

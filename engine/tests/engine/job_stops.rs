@@ -50,13 +50,16 @@ fn no_crash_keeps_a_cancelled_job_from_being_told() {
 }
 
 #[test]
-fn a_permanent_failure_ends_the_trying_and_stands_in_history() -> Outcome {
-    let job = Job::submit(|_, n: u32| Ok(n)).on_stop(|_, _| Err(Failure::permanent("forbidden")));
+fn even_a_permanent_failure_is_tried_again() -> Outcome {
+    let (tries, ledger) = Ledger::pair();
+    let job = Job::submit(|_, n: u32| Ok(n)).on_stop(move |_, handle| {
+        ledger.add(handle);
+        if ledger.entries().len() < 3 { Err(Failure::permanent("forbidden")) } else { Ok(()) }
+    });
     let test = flow(|ctx, n| ctx.call(EXPORT, n)).job(EXPORT, job).test()?;
     test.start(FLOW, "run", 7).wait()?.terminate("enough").wait()?;
     test.advance(HOUR)?;
-    assert_mentions(history(&test, "run"), &["job could not be stopped", "forbidden"]);
-    test.by_id("run").purge().wait()?;
+    assert_eq!(tries.entries(), [7; 3]);
     Ok(())
 }
 

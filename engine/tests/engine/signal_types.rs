@@ -85,9 +85,16 @@ fn the_deploy_check_follows_the_code_past_calls_of_any_type() -> Outcome {
     let check = old_code().replayer()?.check(test.store())?;
     assert_eq!(check.to_string(), "0 of 1 open runs would stall");
 
+    let preceded = flow(|ctx, _| async move {
+        ctx.sleep(HOUR).await?;
+        ctx.receive(Signal::<()>::new("go")).await?;
+        Ok(ctx.receive(APPROVER).await?.len() as u32)
+    });
+    assert_mentions(preceded.replayer()?.check(test.store())?, &["1 of 1", "signal `number`"]);
+
     let deaf = flow(|ctx, _| async move {
         ctx.sleep(HOUR).await?;
-        ctx.receive(Signal::new("other")).await
+        ctx.state(0).until(|it| *it > 0).await.map(|()| 0)
     });
     let check = deaf.replayer()?.check(test.store())?;
     assert_mentions(check, &["0 of 1", "`number` signals were not checked"]);

@@ -29,6 +29,18 @@ pub(super) struct Connection {
 }
 
 impl Connection {
+    pub(super) const FIELDS: [&str; 9] = [
+        "conn_id",
+        "conn_type",
+        "host",
+        "login",
+        "password",
+        "port",
+        "schema",
+        "extra",
+        "extra_dejson",
+    ];
+
     /// An error never quotes the variable, which holds a password.
     pub(super) fn named(id: &str) -> Option<Result<Self, String>> {
         let name = format!("{PREFIX}{}", id.to_uppercase());

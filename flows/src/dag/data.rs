@@ -16,7 +16,8 @@
 //! | `tuple` | A list |
 //! | `map` | A list of `[key, value]` |
 //! | `plain` | The text of a scalar with `$NAME` in it and no quotes round it |
-//! | `set`, `frozenset`, `decimal` | A list, or text. Only Python writes them, and they are read as that. |
+//! | `decimal` | Its digits |
+//! | `set`, `frozenset`, `time` | A list, or text. Only Python writes them, and they are read as that. |
 
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
@@ -33,6 +34,8 @@ pub(super) enum Data {
     Bool(bool),
     Int(i128),
     Float(f64),
+    /// Its digits.
+    Decimal(String),
     Text(String),
     /// Its type is known only once its variables are put in. [`Variables`](super::variables::Variables) does
     /// that, and never gives one back.
@@ -56,6 +59,7 @@ impl Data {
                 .map_or_else(|| tagged("int", number.to_string().into()), Value::Number),
             Self::Float(number) if number.is_finite() => (*number).into(),
             Self::Float(number) => tagged("float", number.to_string().into()),
+            Self::Decimal(digits) => tagged("decimal", digits.as_str().into()),
             Self::Plain(text) => tagged("plain", text.as_str().into()),
             Self::Date(date) => tagged("date", date.to_string().into()),
             Self::DateTime(time, zone) => tagged("datetime", json!([time.to_string(), zone])),
@@ -106,7 +110,7 @@ impl Data {
             Self::Int(number) => serde_json::Number::from_i128(*number)
                 .map_or_else(|| (*number as f64).into(), Value::Number),
             Self::Float(number) => (*number).into(),
-            Self::Text(text) | Self::Plain(text) => text.as_str().into(),
+            Self::Text(text) | Self::Plain(text) | Self::Decimal(text) => text.as_str().into(),
             Self::Date(date) => date.to_string().into(),
             Self::DateTime(time, zone) => iso_8601(*time, zone.as_deref()).into(),
             Self::TimeDelta(length) => length.as_secs_f64().into(),
@@ -184,7 +188,8 @@ fn decode_object(object: &Map<String, Value>) -> Option<Data> {
     let value = object.get("value")?;
     Some(match object.get(KIND)?.as_str()? {
         "int" => value.as_str()?.parse().map_or_else(|_| Data::from_json(value), Data::Int),
-        "decimal" => Data::from_json(value),
+        "decimal" => Data::Decimal(value.as_str()?.into()),
+        "time" => Data::from_json(value),
         "set" | "frozenset" => Data::decode(value),
         "float" => Data::Float(value.as_str()?.parse().ok()?),
         "plain" => Data::Plain(value.as_str()?.into()),

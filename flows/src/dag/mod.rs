@@ -77,7 +77,10 @@ impl Dags {
             .workflow(pool::LEASE, pool::lease)
             .retention(pool::POOL, POOL_RETENTION)
             .retention(pool::LEASE, POOL_RETENTION)
-            .job(programs::PROGRAM, programs::job(self.workspace))
+            .job(programs::PROGRAM, programs::job(self.workspace.clone()))
+            .activity(programs::AWAIT_STOP, move |attempt, log| {
+                programs::await_stop(&self.workspace, attempt, &log)
+            })
             .activity(attempt::RENDER, |attempt, scope| attempt::render(attempt, &scope))
             .queue(Queue::new(attempt::PROGRAMS_QUEUE).concurrency(self.parallelism))
     }

@@ -206,6 +206,7 @@ impl Launch {
         let mut secrets = program.all_secrets();
         let vault = Vault::of_environment_with(&secrets);
         secrets.include(&vault.secrets());
+        let vault = vault.without_coincidences(&program.source);
         self.log.note(format_args!("running {}", program.describe(&secrets)))?;
 
         let folder = program.folder.clone().unwrap_or_else(|| self.process.working_folder());

@@ -32,6 +32,9 @@ pub(crate) struct Program {
     pub(crate) erased: Vec<PathBuf>,
     /// What its log says was run, in place of its command line.
     pub(crate) title: Option<String>,
+    /// What it was made from, before any variable was put in. A secret that is an ordinary word is
+    /// concealed in what is kept only if this names its variable.
+    pub(crate) source: String,
     /// Masked in its log, with those that it gives away and those of the service's environment.
     pub(crate) secrets: Secrets,
 }

@@ -75,7 +75,7 @@ fn marks_secret(name: &str, value: &str) -> bool {
 
 /// Finds the secrets inside JSON, a URL or a connection string.
 fn add_inner_secrets(label: &str, value: &str, is_marked: bool, parts: &mut Vec<(String, String)>) {
-    if let Ok(json @ Value::Object(_)) = serde_json::from_str(value) {
+    if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(value) {
         return add_members(label, &json, parts);
     }
     if is_marked {
@@ -97,6 +97,9 @@ fn add_inner_secrets(label: &str, value: &str, is_marked: bool, parts: &mut Vec<
 }
 
 fn add_members(label: &str, json: &Value, parts: &mut Vec<(String, String)>) {
+    for (number, item) in json.as_array().into_iter().flatten().enumerate() {
+        add_members(&format!("{label}/{number}"), item, parts);
+    }
     for (name, value) in json.as_object().into_iter().flatten() {
         match value {
             Value::String(text) => add_member(label, name, text, parts),
@@ -124,6 +127,14 @@ fn respell(label: &str, text: &str) -> Vec<(String, String)> {
         (format!("{label}/url-path"), in_url.replace("%2F", "/")),
         (format!("{label}/url-query"), in_url.replace("%20", "+")),
         (format!("{label}/url"), in_url),
+        (
+            format!("{label}/ascii-json"),
+            json[1..json.len() - 1].encode_utf16().map(in_ascii).collect(),
+        ),
+        (
+            format!("{label}/python"),
+            text.replace('\\', r"\\").replace('\'', r"\'").replace('\n', r"\n"),
+        ),
         // As `set -x` prints it.
         (format!("{label}/shell"), text.replace('\'', r"'\''")),
     ];
@@ -131,6 +142,14 @@ fn respell(label: &str, text: &str) -> Vec<(String, String)> {
     let lines = lines.filter(|(_, line)| line.len() >= KEY_BYTES_MIN);
     all.extend(lines.map(|(number, line)| (format!("{label}/line-{number}"), line.into())));
     all
+}
+
+/// One unit of UTF-16, as Python's `json` writes it.
+pub(crate) fn in_ascii(unit: u16) -> String {
+    match u8::try_from(unit) {
+        Ok(byte @ ..=0x7f) => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    }
 }
 
 #[cfg(test)]
@@ -156,6 +175,7 @@ mod tests {
     fn only_the_secret_parts_of_a_connection_count() {
         for value in [
             "postgres://scott:ti%40ger@warehouse/sales?api_key=lion+cub",
+            r#"{"host": "warehouse", "users": [{"password": "ti@ger"}], "api_key": "lion cub"}"#,
             r#"{"host": "warehouse", "password": "ti@ger", "extra": "{\"api_key\": \"lion cub\"}"}"#,
         ] {
             let finds = |secret| finds("AIRFLOW_CONN_SECRET_DB", value, secret);
@@ -166,7 +186,8 @@ mod tests {
 
     #[test]
     fn a_secret_is_known_as_shells_and_json_quote_it() {
-        for spelling in [r#"it'\''s "so""#, r#"it's \"so\""#, "it%27s%20%22so%22"] {
+        for spelling in [r#"it'\''s "so""#, r#"it's \"so\""#, r#"it\'s "so""#, "it%27s%20%22so%22"]
+        {
             assert!(finds("TOKEN", r#"it's "so""#, spelling), "{spelling}");
         }
     }

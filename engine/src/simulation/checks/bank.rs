@@ -28,8 +28,12 @@ pub(super) fn check(ledger: &Ledger, registry: &Arc<Registry>) -> Checked {
                 _ => false,
             });
             let shown = account.times_shown(run, charge.call.op, receipt);
+            // What is read inside a deadline that then gives nothing is shown as well.
+            let was_cancelled = run.entries.iter().any(|entry| {
+                *entry.kind() == EventKind::OperationCancelling { op: charge.call.op }
+            });
             ensure!(
-                usize::from(is_read) + shown == 1,
+                usize::from(is_read) + shown == 1 || (was_cancelled && shown == 1),
                 "receipt {receipt} of {charge:?} was read: {is_read}, and is shown {shown} times"
             );
         }

@@ -34,6 +34,8 @@ struct Course<'a> {
     failures: u32,
     out: Option<&'a Entry>,
     interruption: Option<&'a Entry>,
+    /// Whether the attempt that ended last came after one that was interrupted.
+    followed_interruption: bool,
     progress: Option<u64>,
     is_cancelling: bool,
 }
@@ -43,7 +45,18 @@ impl<'a> Course<'a> {
         let limit = ATTEMPT_LIMITS.into_iter().find(|it| call.policy.retry == Some(retry(*it)));
         let (attempts, failures, out, interruption, progress, is_cancelling) = Default::default();
         let limit = limit.unwrap_or(0);
-        Self { ledger, call, limit, attempts, failures, out, interruption, progress, is_cancelling }
+        Self {
+            followed_interruption: false,
+            ledger,
+            call,
+            limit,
+            attempts,
+            failures,
+            out,
+            interruption,
+            progress,
+            is_cancelling,
+        }
     }
 
     fn on_interrupt(&self) -> OnInterrupt {
@@ -71,6 +84,7 @@ impl<'a> Course<'a> {
         self.attempts += 1;
         ensure!(self.out.replace(entry).is_none(), "history does not say why an attempt ended");
         ensure!(self.has_retries_left(), "it has more attempts than its policy allows");
+        self.followed_interruption = self.interruption.is_some();
         if let Some(interruption) = self.interruption.take() {
             let between =
                 &self.call.run.entries[interruption.position as usize..entry.position as usize];
@@ -89,6 +103,7 @@ impl<'a> Course<'a> {
 
     fn end(&mut self, entry: &'a Entry, end: &AttemptEnd) -> Checked {
         let process = self.out.take().map(|start| start.gathering.process);
+        self.followed_interruption |= self.interruption.is_some();
         self.interruption = matches!(end, AttemptEnd::Interrupted(_)).then_some(entry);
         match end {
             AttemptEnd::Failed(_) => self.failures += 1,
@@ -118,6 +133,7 @@ impl<'a> Course<'a> {
         let is_right = match failure.kind() {
             FailureKind::Interrupted => {
                 self.interruption.is_some() && self.on_interrupt() == OnInterrupt::Fail
+                    || self.is_cancelling && self.followed_interruption
             }
             FailureKind::Application
             | FailureKind::TimedOut(Timeout::Attempt | Timeout::Heartbeat) => {

@@ -4,15 +4,15 @@ use std::future::Pending;
 
 use futures_util::future::Abortable;
 use musher::{
-    Activity, Attempt, Call, ChildCall, Context, Either, Failure, OnCancel, OnParentClose, Payload,
-    Policy, Retry, State, Workflow, select,
+    Activity, Attempt, Call, ChildCall, Context, Either, Failure, FailureKind, OnCancel,
+    OnParentClose, Payload, Policy, Retry, State, Workflow, select,
 };
 use serde_json::Value;
 
 use super::Done;
 use super::board::Board;
 use super::pool::Lease;
-use super::programs::PROGRAM;
+use super::programs::{AWAIT_STOP, PROGRAM};
 use super::scope::{Scope, Settings};
 use crate::dag::model::Operator;
 use crate::launch::{self, Logged};
@@ -39,8 +39,7 @@ pub(super) struct Try {
 /// What it gives is recorded, so it must hold no secret.
 pub(in crate::dag) fn render(attempt: &Attempt, scope: &Scope) -> Result<Value, Failure> {
     let (settings, operator) = (Settings::new(attempt, scope), &scope.task.operator);
-    let written = serde_json::to_string(&(operator, &scope.dag.params, &scope.task.params))?;
-    let vault = Vault::of_environment().without_coincidences(&written);
+    let vault = Vault::of_environment().without_coincidences(&scope.source());
     match operator {
         Operator::Activity { input, .. } | Operator::Workflow { input, .. } => {
             let input = settings.data(input).map_err(mask_failure)?.to_json();
@@ -85,7 +84,15 @@ impl Try {
                 let logged = Logged::new(&ctx, &task.id, self.scope.clone());
                 self.show(|node| node.logs.push(logged.log.clone()));
                 let policy = with_terms(launch::policy().queue(PROGRAMS_QUEUE));
-                return self.call(ctx.call(PROGRAM, logged).policy(policy)).await;
+                let log = logged.log.clone();
+                let done = self.call(ctx.call(PROGRAM, logged).policy(policy)).await;
+                // A timeout does not wait for the program, whose place is not free until it has gone.
+                let has_timed_out =
+                    done.as_ref().is_err_and(|it| matches!(it.kind(), FailureKind::TimedOut(_)));
+                if has_timed_out && ctx.patched("musher.dag.awaits-stop") {
+                    ctx.shielded().call(AWAIT_STOP, log).policy(launch::policy()).await?;
+                }
+                return done;
             }
             Operator::Activity { name, .. } => {
                 // The task's own retries count, and an interruption is not one of them.

@@ -369,6 +369,10 @@ impl Board {
 }
 
 impl Progress {
+    pub(super) fn copy(&self, with_values: bool) -> Self {
+        Self { pushed: if with_values { self.pushed.clone() } else { Map::new() }, ..self.clone() }
+    }
+
     /// Gives the try's number. As in Airflow, what an earlier try passed on is forgotten.
     pub(super) fn begin_try(&mut self) -> u32 {
         (self.pushed, self.ranks) = Default::default();

@@ -11,7 +11,7 @@ mod rerun;
 mod scope;
 mod xcom;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::pin::pin;
 
@@ -37,8 +37,8 @@ pub const DAG: Workflow<ScheduledRun<Plan>, ()> = Workflow::new("musher.dag");
 
 /// Clears tasks in an open run, and answers with their names.
 const CLEAR: Update<Vec<String>, Vec<String>> = Update::new("clear");
-/// The run's input, with its tasks as they now stand.
-const STANDING: Query<(), ScheduledRun<Plan>> = Query::new("standing");
+/// The run's input, with its tasks as they now stand. Only the named tasks have their values.
+const STANDING: Query<BTreeSet<String>, ScheduledRun<Plan>> = Query::new("standing");
 
 /// A DAG, and what an earlier run of the same date has left of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,8 +94,9 @@ fn answer_requests(ctx: &Context, board: &State<Board>, dag: &State<Dag>, dates:
         board.graph(&about.id, &secrets)
     });
     let (current, dates) = (dag.clone(), dates.clone());
-    board.on_query(STANDING, move |board, ()| {
-        let earlier = board.present().map(|it| (it.node.name.clone(), it.clone())).collect();
+    board.on_query(STANDING, move |board, wanted| {
+        let entry = |it: &Progress| (it.node.name.clone(), it.copy(wanted.contains(&it.node.name)));
+        let earlier = board.present().map(entry).collect();
         dates.with_input(Plan { dag: current.get(), earlier })
     });
     let ctx = ctx.clone();

@@ -12,6 +12,9 @@ use crate::{GRAPH, Workspace};
 pub(in crate::dag) const PROGRAM: Activity<Logged<Scope>, Done> =
     Activity::new("musher.dag.program");
 
+/// Waits until nothing is left of the program that writes to a log.
+pub(in crate::dag) const AWAIT_STOP: Activity<String, ()> = Activity::new("musher.dag.await-stop");
+
 const LOG_TAIL_BYTES: usize = 1000;
 
 /// What it takes to read a program's end.
@@ -30,7 +33,15 @@ pub(in crate::dag) fn job(workspace: Workspace) -> Job<Logged<Scope>, Done, Stri
     launch::attended_job(workspace, prepare, python::attend, collect)
 }
 
-/// A try that has timed out may still be in its handler of TERM, and two must never overlap.
+pub(in crate::dag) fn await_stop(
+    workspace: &Workspace,
+    attempt: &Attempt,
+    log: &str,
+) -> Result<(), Failure> {
+    Ok(launch::stop_all(&workspace.log(attempt.run_id(), log)?)?)
+}
+
+/// The try of a run that was terminated may still be in its handler of TERM when a rerun begins.
 fn await_earlier_try(
     workspace: &Workspace,
     attempt: &Attempt,
@@ -43,7 +54,7 @@ fn await_earlier_try(
     let nodes = graph.or_else(|error| attempt.heartbeat().and(Err(error.into())))?.nodes;
     let node = nodes.iter().find(|node| node.name == scope.task.id);
     match node.and_then(|node| node.logs.iter().nth_back(1)) {
-        Some(log) => Ok(launch::stop_all(&workspace.log(attempt.run_id(), log)?)?),
+        Some(log) => await_stop(workspace, attempt, log),
         None => Ok(()),
     }
 }
@@ -60,6 +71,7 @@ fn prepare(scratch: &Scratch<'_>, scope: &Scope) -> Result<(Program, Note), Fail
             return Err(Failure::permanent(format!("a task of kind `{kind}` is no program")));
         }
     };
+    program.source = scope.source();
     let mut dates = scope.run.macros();
     let (run_id, ts) = (dates.remove("run_id"), dates.remove("ts").unwrap_or_default());
     let context = [

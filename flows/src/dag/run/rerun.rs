@@ -1,5 +1,7 @@
 //! Clearing tasks, so that they run again.
 
+use std::collections::BTreeSet;
+
 use musher::{Client, Error, Pending, Reuse, Timestamp};
 
 use super::board::Board;
@@ -37,7 +39,7 @@ async fn clear(client: &Client, id: &str, tasks: &[String]) -> Result<Vec<String
     }
     let nothing =
         || Error::Invalid(format!("no task of `{id}` has failed; name the tasks to run again"));
-    let mut run = handle.query(STANDING, ()).await?;
+    let mut run = handle.query(STANDING, BTreeSet::new()).await?;
     let Plan { dag, earlier } = &mut run.input;
     let edited = dag.read_again()?;
     let is_edited = edited != *dag;
@@ -62,11 +64,29 @@ async fn clear(client: &Client, id: &str, tasks: &[String]) -> Result<Vec<String
     if again.is_empty() {
         return Err(nothing());
     }
+    let kept = board.progress.iter().filter(|it| it.node.state.is_final());
+    let kept: BTreeSet<_> = kept.map(|it| it.node.name.clone()).collect();
+    let mut whole = handle.query(STANDING, kept.clone()).await.map_err(too_much)?.input.earlier;
+    whole.retain(|name, _| kept.contains(name));
     *earlier = board.progress.into_iter().map(|it| (it.node.name.clone(), it)).collect();
+    // A task that has just been judged, as one that is skipped may be, has no values to keep.
+    whole.retain(|name, it| earlier[name].node.state == it.node.state);
+    earlier.append(&mut whole);
     let launch = client.launch(DAG, id, run).reuse(Reuse::IfFinished);
     let started =
         info.labels.iter().fold(launch, |it, (name, value)| it.label(name, value)).start();
     started.await.map(|_| again)
+}
+
+fn too_much(error: Error) -> Error {
+    match error {
+        Error::TooLarge { .. } => Error::Invalid(
+            "the tasks that the rerun would keep have passed on too much to carry over; clear an \
+             earlier task too"
+                .into(),
+        ),
+        other => other,
+    }
 }
 
 /// With those that a failure has held back, since an edit may have removed the task that failed.

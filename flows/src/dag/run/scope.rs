@@ -23,6 +23,13 @@ pub(in crate::dag) struct Scope {
     pub(super) try_number: u32,
 }
 
+impl Scope {
+    /// The task's settings as its file has them, to tell which secrets it names.
+    pub(super) fn source(&self) -> String {
+        serde_json::json!([self.task.operator, self.dag.params, self.task.params]).to_string()
+    }
+}
+
 /// Puts the environment's variables into a task's settings, and then renders them.
 pub(super) struct Settings<'a> {
     attempt: &'a Attempt,

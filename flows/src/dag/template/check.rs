@@ -13,6 +13,7 @@ use super::context::{Names, Record, Shared};
 use super::macros::Macro;
 use super::shell::{self, Piece};
 use super::{FUEL, describe, environment, is_template, with_line_feeds};
+use crate::dag::connections::Connection;
 use crate::dag::model::{About, Task};
 use crate::{Problem, offer};
 
@@ -110,6 +111,10 @@ impl<'a> Checker<'a> {
         };
         if name == "params" {
             return self.check_param(task, parts.next()?);
+        }
+        if name == "conn" {
+            let field = parts.nth(1).filter(|it| !Connection::FIELDS.contains(it))?;
+            return unknown(offer(field, Connection::FIELDS));
         }
         for field in parts {
             let members: Vec<_> = match value.downcast_object_ref::<Macro>() {

@@ -161,6 +161,13 @@ impl<'s> Copier<'s> {
     /// that was read at any time before.
     fn print(&mut self, expression: &Expr<'s>) -> Stmt<'s> {
         let span = expression.span();
+        // An outside value that only chooses between the author's texts is not printed.
+        if let Expr::IfExpr(choice) = expression {
+            let true_body = vec![self.print(&choice.true_expr)];
+            let false_body = choice.false_expr.iter().map(|it| self.print(it)).collect();
+            let expr = self.expression(&choice.test_expr);
+            return Stmt::IfCond(like(choice, ast::IfCond { expr, true_body, false_body }));
+        }
         self.has_read_variable = false;
         let mut expr = filter(TEXT, self.expression(expression), [], span);
         if let Some(reads) = self.reads.clone().filter(|_| !self.is_macro_call(expression)) {

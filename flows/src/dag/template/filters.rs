@@ -7,7 +7,7 @@ use percent_encoding::utf8_percent_encode;
 use super::arguments::{Argument, bind, defined, number, split, whole};
 use super::text::{self, Json};
 use super::time::Time;
-use super::values::of_whole;
+use super::values::{Decimal, of_whole};
 use super::{invalid, methods, operators};
 use crate::secrets::IN_URLS;
 
@@ -74,7 +74,8 @@ fn center(state: &mut State<'_, '_>, value: &Value, args: &[Value]) -> Result<Va
 }
 
 fn parse_float(value: &Value) -> Option<f64> {
-    number(value).or_else(|| without_separators(value.as_str()?)?.parse().ok())
+    let text = value.as_str().or(value.downcast_object_ref().map(|Decimal(digits)| &**digits));
+    number(value).or_else(|| without_separators(text?)?.parse().ok())
 }
 
 /// Python takes `1_000`.

@@ -6,7 +6,9 @@ use minijinja::{Error, Value};
 use super::arguments::{defined, number};
 use super::time::Time;
 use super::timedelta::TimeDelta;
+use super::values::Decimal;
 use super::{invalid, operators};
+use crate::secrets::in_ascii;
 
 /// A namespace can be made to hold itself.
 const DEPTH_MAX: usize = 100;
@@ -26,6 +28,9 @@ pub(super) fn repr(value: &Value, depth: usize) -> Result<String, Error> {
     }
     if let Some(length) = value.downcast_object_ref::<TimeDelta>() {
         return Ok(length.repr());
+    }
+    if let Some(Decimal(digits)) = value.downcast_object_ref() {
+        return Ok(format!("Decimal('{digits}')"));
     }
     Ok(match value.kind() {
         ValueKind::Number if !value.is_integer() => float(number(value).unwrap_or(f64::NAN)),
@@ -73,6 +78,7 @@ pub(super) fn type_name(value: &Value) -> &'static str {
         ValueKind::Seq if value.is_tuple() => "tuple",
         ValueKind::Seq | ValueKind::Iterable => "list",
         ValueKind::Map => "dict",
+        _ if value.downcast_object_ref::<Decimal>().is_some() => "Decimal",
         _ if value.downcast_object_ref::<TimeDelta>().is_some() => "timedelta",
         _ => value.downcast_object_ref().map_or("object", Time::type_name),
     }
@@ -129,9 +135,5 @@ impl Json {
 }
 
 fn ascii_string(text: &str) -> String {
-    let escape = |unit: u16| match u8::try_from(unit) {
-        Ok(byte @ ..=0x7f) => char::from(byte).to_string(),
-        _ => format!("\\u{unit:04x}"),
-    };
-    serde_json::Value::from(text).to_string().encode_utf16().map(escape).collect()
+    serde_json::Value::from(text).to_string().encode_utf16().map(in_ascii).collect()
 }

@@ -1,11 +1,32 @@
 //! A file's and a task's values, as a template holds them.
 
+use std::fmt;
+use std::sync::Arc;
+
 use minijinja::Value;
-use minijinja::value::Tuple;
+use minijinja::value::{Object, ObjectRepr, Tuple};
 
 use super::time::Time;
 use super::timedelta::TimeDelta;
 use crate::dag::data::Data;
+
+/// It prints exactly, and takes part in no arithmetic until it is converted.
+#[derive(Debug)]
+pub(super) struct Decimal(pub(super) String);
+
+impl Object for Decimal {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        self.0.parse() != Ok(0.0)
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 pub(super) fn of_data(data: &Data) -> Value {
     match data {
@@ -14,6 +35,7 @@ pub(super) fn of_data(data: &Data) -> Value {
         Data::Int(number) => of_whole(*number),
         Data::Float(number) => (*number).into(),
         Data::Text(text) | Data::Plain(text) => text.into(),
+        Data::Decimal(digits) => Value::from_object(Decimal(digits.clone())),
         Data::Date(date) => Time::Date(*date).into(),
         Data::DateTime(clock, zone) => {
             Time::on_clock(*clock, zone.as_deref()).map_or_else(Value::from, Value::from)

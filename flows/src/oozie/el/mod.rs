@@ -114,6 +114,11 @@ fn value_of(expression: &Expression, scope: &dyn Scope) -> Result<Value, Halt> {
         Expression::Variable(name) => variable(name, scope.properties())?,
         Expression::Call(function, arguments) => {
             let arguments = arguments.iter().map(value_of).collect::<Result<Vec<_>, _>>()?;
+            if !["concat", "firstNotNull", "trim"].contains(&&**function)
+                && !function.starts_with("fs:")
+            {
+                arguments.iter().try_for_each(check_is_known)?;
+            }
             match functions::call(function, &arguments)? {
                 Some(value) => value,
                 None => scope.call(function, arguments.iter().map(Value::to_string).collect())?,
@@ -139,6 +144,8 @@ fn apply(
     operator: &str,
     right: impl FnOnce() -> Result<Value, Halt>,
 ) -> Result<Value, Halt> {
+    let right = || right().and_then(|value| check_is_known(&value).map(|()| value));
+    check_is_known(left)?;
     Ok(Value::Boolean(match (operator, left) {
         (INDEX, Value::Null) => return Ok(Value::Null),
         (INDEX, Value::Map(map)) => {
@@ -155,6 +162,15 @@ fn apply(
         (">=", _) => matches!(left.compare(&right()?)?, Some(Greater | Equal)),
         _ => return Ok(left.calculate(operator, &right()?)?),
     }))
+}
+
+/// A job holds only a reference to a secret, so to compute with it would give a wrong answer.
+fn check_is_known(value: &Value) -> Result<(), Halt> {
+    if matches!(value, Value::Text(text) if crate::secrets::has_reference(text)) {
+        let problem = "an expression cannot look into a secret; pass it whole to the action";
+        return Err(problem.to_owned().into());
+    }
+    Ok(())
 }
 
 fn variable(name: &str, properties: &Properties) -> Result<Value, String> {
@@ -207,6 +223,8 @@ mod tests {
             ("${a.b}", "wf:conf('a.b')"),
             ("${'a' + 1}", "not a whole number"),
             ("${1 % 0}", "zero"),
+            ("${urlEncode('\u{fdd1}PW\u{fdd2}')}", "secret"),
+            ("${'a' eq '\u{fdd1}PW\u{fdd2}'}", "secret"),
             ("${fs:exsts(n)}", "`fs:exists`?"),
             ("${concat(n)}", "takes 2"),
             ("${n", "`}` is missing"),

@@ -26,7 +26,7 @@ def push(ti, value, fails=False):
 def pull(ti, **wanted): print(ti.xcom_pull(wanted.get("of"), key=wanted.get("key", "return_value")).__repr__())
 
 EXACT = {"z": (1, 2.0), "a": {404: {3}}, "n": [10**30, float("inf"), decimal.Decimal("1.10")],
-    "t": [dt.date(2021, 3, 7), dt.datetime(2021, 3, 7, 1, 2, 3, 400), dt.timedelta(-1, 5)], "__kind__": None}
+    "t": [dt.date(2021, 3, 7), dt.datetime(2021, 3, 7, 1, 2, 3, 400), dt.timedelta(-1, 5), dt.time(1, 2)], "__kind__": None}
 def exact(): return EXACT
 def same(value): print(repr(value) == repr(EXACT))
 def totals() -> dict: return {"rows": 12, "bytes": 900}
@@ -36,6 +36,9 @@ def dates(logical_date, local_logical_date, dag_run, prev_ds):
     there = logical_date.in_timezone("America/New_York")
     print(dag_run.logical_date.add(minutes=3).isoformat(), there + dt.timedelta(days=7), there.add(days=7).hour,
         logical_date.end_of("month").format("YYYY-MM-DD HH"), dag_run.run_type)
+def tidies():
+    try: __import__("time").sleep(600)
+    finally: print("tidied")
 def large(): return "x" * 250_000
 def length(ti): print(len(ti.xcom_pull("t0")))
 "#;
@@ -138,4 +141,22 @@ fn each_value_is_recorded_once_however_many_tasks_follow() {
     assert_eq!(desk.output(&engine, "t40"), "250000");
     let history = serde_json::to_vec(&engine.by_id("run").history().wait().unwrap()).unwrap();
     assert!(history.len() < 41 * 250_000, "{}", history.len());
+
+    let rerun = |task: &str| musher_flows::dag::rerun(&engine, "run", vec![task.into()]).wait();
+    assert_mentions(rerun("t40").unwrap_err(), &["clear an earlier task"]);
+    rerun("t30").unwrap();
+    result(&engine).unwrap();
+    assert_eq!(desk.output(&engine, "t40"), "250000");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_function_that_times_out_can_clean_up() {
+    let (desk, engine) = run("
+t: {operator: PythonOperator, python_callable: jobs.tidies, execution_timeout: 5}");
+    let log = node(&engine, "run", "t").logs.pop().unwrap();
+    assert_mentions(
+        desk.workspace().read_log("run", &log, 0, 1 << 20).unwrap().text,
+        &["tidied\n"],
+    );
 }

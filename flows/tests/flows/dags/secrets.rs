@@ -74,3 +74,14 @@ fn a_function_gets_them_and_passes_them_on() {
     assert_eq!(desk.output(&engine, "take"), "{'auth': \"****\"} 7buC-noil True");
     assert_nothing_is_kept(&desk, &engine);
 }
+
+#[test]
+fn a_password_that_is_an_ordinary_word_leaves_other_values_as_they_are() {
+    if !with_environment(&[("POSTGRES_PASSWORD".into(), "airflow".into())]) {
+        return;
+    }
+    let desk = Desk::new();
+    let task = "{operator: BashOperator, bash_command: 'echo /opt/air\"\"flow/x.csv'}";
+    let (engine, _) = desk.run(&format!("d: {{tasks: {{a: {task}}}}}"), json!({}));
+    assert_mentions(engine.by_id("run").history().wait().unwrap(), &["/opt/airflow/x.csv"]);
+}

@@ -69,6 +69,10 @@ fn a_plain_word_goes_anywhere_but_into_a_commands_name() {
         "awk 'BEGIN { print \"V\" }'",
         "say() { echo \"$1\"; }; T=V; say $T",
         "ECHO=echo; $ECHO V",
+        "GIT_BRANCH=V bash print.sh V",
+        "run() { \"$@\"; }; run echo V",
+        "CMD=\"echo V\"; $CMD",
+        "echo echo V > made-{{ task.task_id }}; sh made-{{ task.task_id }}",
     ];
     assert_all_print(&templates, "orders");
     assert_all_print(&["echo $(( V + 0 ))", "[ V -lt 1 ] && echo V"], "-42");
@@ -101,6 +105,10 @@ fn no_value_names_a_command() {
         "ssh -p 22 host V ran",
         "PATH=V ls",
         "export V",
+        "set -- V ran; \"$@\"",
+        "echo V ran > f; sh f",
+        "echo V | while read c; do $c ran; done",
+        "$(basename V) ran",
     ];
     assert_all_refused(&templates.map(|it| (it, "choose the command")), "touch");
     assert_all_refused(&[("X=V", "choose the command")], "1 touch ran");
@@ -122,6 +130,13 @@ fn other_text_is_refused_where_it_could_be_run_and_the_construct_is_named() {
         ("echo \"x V\" > q.sql; psql -f ./q.sql", "`psql`"),
         ("X=\"V\"; awk \"BEGIN { $X }\"", "`awk`"),
         ("node -e \"$(echo \"V\")\"", "`node`"),
+        (".venv/bin/sqlite3 :memory: \"select 'V'\"", "`sqlite3`"),
+        ("F=x.sh; echo \"V\" > $F; sh ${F}", "a file"),
+        ("echo \"V\" > a; cp a x.sh; sh x.sh", "a file"),
+        ("exec > x.sh; echo \"V\"; sh x.sh", "a file"),
+        ("cat > q.py <<END\nV\nEND\npython3 -m q", "a file"),
+        ("for f in V; do :; done", "not in quotes"),
+        ("[[ a =~ V ]]", "not in quotes"),
         ("echo $(( V ))", "arithmetic"),
         ("X=\"V\"; echo $((X + 1))", "arithmetic"),
         ("X=\"V\"; (( X ))", "arithmetic"),
@@ -150,8 +165,11 @@ fn harmless_words_are_split_as_in_airflow_and_patterns_are_refused() {
 
 #[test]
 fn the_authors_own_values_are_code() {
-    let templates = ["{% if params.name %}test V && {{ params.tool }}{% endif %}"];
-    assert_eq!(outcomes(&templates, "x"), [Ok("a b".into())]);
+    let templates = [
+        "{% if params.name %}test V && {{ params.tool }}{% endif %}",
+        "{{ 'echo a  b' if params.name else '' }}",
+    ];
+    assert_eq!(outcomes(&templates, "x"), [Ok("a b".into()), Ok("a b".into())]);
 }
 
 #[test]

@@ -81,6 +81,7 @@ fn what_would_fail_in_every_run_is_refused_by_the_check() {
         ("{{ '0' > 100 }}", "does not work on a `str` and a `int`"),
         ("{% if false %}{{ ds | nonesuch }}{% endif %}", "the filter `nonesuch`"),
         ("{{ logical_date.nonesuch() }}", "nonesuch"),
+        ("{{ conn.db.get_uri() }}", "`conn.db.get_uri`"),
         ("{{ macros.datetime.nwo() }}", "did you mean `now`"),
     ] {
         let file = Desk::new().read(&commands(&[&format!("echo {template}")]));
@@ -125,15 +126,16 @@ fn a_long_script_runs_and_a_line_too_long_to_pass_on_fails_only_who_asks_for_it(
 }
 
 #[test]
-fn a_try_waits_until_the_one_before_has_ended_its_handler() {
+fn what_follows_a_timeout_waits_until_the_program_has_ended_its_handler() {
     let desk = Desk::new();
-    let script = "[ -e began ] && exec cat ended; trap 'sleep 1; echo over > ended; exit 1' TERM; \
-                  touch began; sleep 600 & wait";
-    let task = json!({"operator": "BashOperator", "cwd": ".", "bash_command": script,
-        "execution_timeout": 3, "retries": 1, "retry_delay": 0});
-    let (engine, result) = desk.run(&json!({"d": {"tasks": {"t": task}}}).to_string(), json!({}));
+    let script = "trap 'sleep 1; echo over > ended; exit 1' TERM; sleep 600 & wait";
+    let dag = json!({"default_args": {"operator": "BashOperator", "cwd": "."}, "tasks": {
+        "slow": {"bash_command": script, "execution_timeout": 3},
+        "tidy": {"bash_command": "cat ended", "dependencies": ["slow"], "trigger_rule": "all_done"},
+    }});
+    let (engine, result) = desk.run(&json!({ "d": dag }).to_string(), json!({}));
     result.unwrap();
-    assert_eq!(desk.output(&engine, "t"), "over");
+    assert_eq!(desk.output(&engine, "tidy"), "over");
 }
 
 #[test]

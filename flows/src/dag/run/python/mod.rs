@@ -70,10 +70,11 @@ pub(super) fn program(
         .chain([("run_after", Some(run.run_after)), ("start_date", Some(run.started_at))]);
     let path = std::iter::once(dag.folder()).chain(dag.root.clone());
     let vault = Vault::of_environment().for_programs();
+    let named = Vault::of_environment().for_programs().without_coincidences(&scope.source());
     let request = json!({
         "folder": folder.to_string_lossy(),
         "value_bytes_max": VALUE_BYTES_MAX,
-        "stand_ins": vault.stand_ins(),
+        "stand_ins": named.stand_ins(),
         "references": vault.references(),
         "path": path.map(|it| it.to_string_lossy().into_owned()).collect::<Vec<_>>(),
         "file": python.file.as_ref().map(|file| file.to_string_lossy()),

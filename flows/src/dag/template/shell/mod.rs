@@ -12,7 +12,7 @@ mod syntax;
 
 use std::fmt;
 
-use self::syntax::{Quoting, Syntax};
+use self::syntax::{Quoting, Syntax, ancestors};
 
 /// These bracket a value from outside. Unicode sets them aside for a program's own use.
 const OPEN: char = '\u{fdd3}';
@@ -75,7 +75,9 @@ impl fmt::Display for Refusal {
         match self {
             Self::NamesCommand => f.write_str("would choose the command that runs"),
             Self::MayBeRun(construct) => write!(f, "is not a plain word, and goes to {construct}"),
-            Self::NeedsQuotes => f.write_str("has quote marks or a pattern, and is not in quotes"),
+            Self::NeedsQuotes => {
+                f.write_str("has symbols that the shell acts on, and is not in quotes")
+            }
         }
     }
 }
@@ -159,10 +161,20 @@ fn split_words<'a>(pieces: &[Piece<'a>]) -> Result<Vec<Piece<'a>>, Refusal> {
             split.push(piece);
             continue;
         };
-        let is_bare = offsets.next().is_some_and(|at| syntax.quoting(at) == Quoting::None);
-        if !value.is_empty() && (!is_bare || value.contains(OPERATORS)) {
+        let bare = offsets.next().filter(|at| syntax.quoting(*at) == Quoting::None);
+        // As one word of text, it would be no list to loop over, and no pattern to match.
+        let kinds =
+            ["command", "for_statement", "test_command", "case_item", "variable_assignment"];
+        let owner =
+            bare.and_then(|at| ancestors(syntax.node_at(at)).find(|it| kinds.contains(&it.kind())));
+        let would_change = match owner.map(|it| it.kind()) {
+            Some("for_statement") => value.contains(OPERATORS),
+            Some("test_command" | "case_item") => !is_plain(value),
+            _ => false,
+        };
+        if !value.is_empty() && !would_change && (bare.is_none() || value.contains(OPERATORS)) {
             split.push(piece);
-        } else if value.contains(PATTERNS) {
+        } else if would_change || value.contains(PATTERNS) {
             return Err(Refusal::NeedsQuotes);
         } else {
             for run in value.split_inclusive([' ', '\t']) {

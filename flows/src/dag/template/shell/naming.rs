@@ -8,14 +8,14 @@ use tree_sitter::Node;
 
 use super::STAND_IN;
 use super::programs::{Kind, Usage, base_name, is_loader};
-use super::syntax::{Command, Syntax, ancestors, readers, redirected, unquoted};
+use super::syntax::{Command, Syntax, ancestors, outputs, readers, redirected, unquoted};
 
 /// How many shells within shells are followed.
 const DEPTH_MAX: u32 = 8;
 
 pub(super) struct Check<'a> {
     syntax: &'a Syntax<'a>,
-    /// The variables and functions that have been followed.
+    /// The variables that have been followed.
     seen: BTreeSet<String>,
     /// The places that hold the word, and have yet to be looked at.
     places: Vec<Range<usize>>,
@@ -46,17 +46,16 @@ impl<'a> Check<'a> {
             match node.kind() {
                 "command_name" => return true,
                 "variable_assignment" => {
-                    self.follow_variables(
-                        |name| name == syntax.field(node, "name"),
-                        syntax.field(node, "name"),
-                    );
-                    return is_loader(syntax.field(node, "name"));
+                    let (name, value) =
+                        (syntax.field(node, "name"), syntax.text_around(child, place));
+                    // In `CMD="load WORD"`, the word is an argument wherever `$CMD` is run.
+                    if !unquoted(&value).contains(' ') || self.is_in_script(&unquoted(&value)) {
+                        self.follow_variable(name);
+                    }
+                    return is_loader(name);
                 }
                 "for_statement" => {
-                    self.follow_variables(
-                        |name| name == syntax.field(node, "variable"),
-                        syntax.field(node, "variable"),
-                    );
+                    self.follow_variable(syntax.field(node, "variable"));
                     return false;
                 }
                 // `export NAME=value` could set any variable.
@@ -68,10 +67,8 @@ impl<'a> Check<'a> {
                     if self.is_argument_run(&command, position, place) {
                         return true;
                     }
-                    if !["echo", "printf"].contains(&command.words[0].as_str()) {
-                        return false;
-                    }
-                    if readers(node).into_iter().any(|it| self.runs_input(it)) {
+                    let prints = ["echo", "printf"].contains(&command.words[0].as_str());
+                    if prints && self.is_output_run(node) {
                         return self.is_in_script(&self.script(
                             &command,
                             1..command.words.len(),
@@ -98,11 +95,17 @@ impl<'a> Check<'a> {
         place: &Range<usize>,
     ) -> bool {
         let name = &command.words[0];
-        if self.syntax.all("function_definition").any(|it| self.syntax.field(it, "name") == name) {
-            self.follow_variables(
-                |it| it.starts_with(|it: char| it.is_ascii_digit() || "@*".contains(it)),
-                "@",
-            );
+        let is_function =
+            self.syntax.all("function_definition").any(|it| self.syntax.field(it, "name") == name);
+        if is_function || name == "set" {
+            let number =
+                position - command.words[1..position].iter().filter(|it| *it == "--").count();
+            let may_move = self.syntax.text.contains("shift");
+            let numbers = if may_move { 1..=number } else { number..=number };
+            let lists = ["@", "*"].into_iter().filter(|_| numbers.contains(&1)).map(String::from);
+            lists
+                .chain(numbers.clone().map(|it| it.to_string()))
+                .for_each(|it| self.follow_variable(&it));
             return false;
         }
         let mut first = 0;
@@ -131,18 +134,34 @@ impl<'a> Check<'a> {
         }
     }
 
-    fn is_input_run(&self, input: Node<'_>, place: &Range<usize>) -> bool {
+    fn is_input_run(&mut self, input: Node<'_>, place: &Range<usize>) -> bool {
         let is_document = input.kind() == "heredoc_body";
         let redirect = if is_document { input.parent() } else { Some(input) };
         let Some(owner) = redirect.and_then(redirected) else { return false };
         let text = self.syntax.text_around(input, place);
         let script = if is_document { text } else { unquoted(text.trim_start_matches('<')) };
-        readers(owner).into_iter().chain([owner]).any(|it| self.runs_input(it))
-            && self.is_in_script(&script)
+        (self.runs_input(owner) || self.is_output_run(owner)) && self.is_in_script(&script)
     }
 
-    fn runs_input(&self, command: Node<'_>) -> bool {
+    /// Whether a shell runs what a command prints, from a pipe or from a file.
+    fn is_output_run(&mut self, command: Node<'_>) -> bool {
+        let syntax = self.syntax;
+        let is_run = |redirect: Node<'_>| {
+            let file = unquoted(syntax.field(redirect, "destination"));
+            syntax.all("command").map(|it| syntax.command(it).words).any(|words| {
+                let Kind::Script(script) = Usage::of(&words).kind else { return false };
+                words.get(script).is_some_and(|it| base_name(it) == base_name(&file))
+            })
+        };
+        readers(command).into_iter().any(|it| self.runs_input(it))
+            || outputs(syntax, command).into_iter().any(is_run)
+    }
+
+    fn runs_input(&mut self, command: Node<'_>) -> bool {
         let words = self.syntax.command(command).words;
+        if let Some(("read", names)) = words.split_first().map(|(it, rest)| (it.as_str(), rest)) {
+            names.iter().for_each(|name| self.follow_variable(name));
+        }
         match Usage::of(&words).kind {
             Kind::Shell(script) => {
                 script.is_empty() || words.last().is_some_and(|it| base_name(it).ends_with("sh"))
@@ -167,14 +186,14 @@ impl<'a> Check<'a> {
         inner.depth > DEPTH_MAX || inner.finds_command(at, if self.is_path { "/" } else { "" })
     }
 
-    /// Adds every expansion of the variables that are `wanted`, once for each `key`.
-    fn follow_variables(&mut self, wanted: impl Fn(&str) -> bool, key: &str) {
-        if !self.seen.insert(key.into()) {
+    /// Adds every expansion of a variable, once.
+    fn follow_variable(&mut self, variable: &str) {
+        if !self.seen.insert(variable.into()) {
             return;
         }
         let syntax = self.syntax;
         let names = syntax.all("variable_name").chain(syntax.all("special_variable_name"));
-        let expansions = names.filter(|it| wanted(syntax.text_of(*it))).filter_map(|name| {
+        let expansions = names.filter(|it| syntax.text_of(*it) == variable).filter_map(|name| {
             ancestors(name)
                 .take(3)
                 .find(|it| ["simple_expansion", "expansion"].contains(&it.kind()))

@@ -2,7 +2,7 @@
 //! among them.
 //!
 //! A value is followed through the variables that it is assigned to, and through what is printed
-//! of it: into pipes, substitutions and the files that the script goes on to name.
+//! of it: into pipes, substitutions and files.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use tree_sitter::Node;
 
 use super::programs::{Kind, Usage, base_name, is_loader};
 use super::syntax::{
-    Syntax, UNREADABLE, ancestors, children, descendants, readers, redirected, unquoted,
+    Syntax, UNREADABLE, ancestors, children, descendants, outputs, readers, redirected, unquoted,
 };
 
 /// A test evaluates the operands of these.
@@ -18,11 +18,13 @@ const EVALUATING_TESTS: [&str; 8] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "
 /// These take the names of variables, and evaluate what those hold.
 const EVALUATING_BUILTINS: [&str; 2] = ["let", "eval"];
 
+const HARMLESS_BUILTINS: [&str; 5] = ["break", "continue", "exit", "set", "wait"];
+
 type Checked = Result<(), String>;
 
 pub(super) struct Check<'a> {
     syntax: &'a Syntax<'a>,
-    /// The variables and files that have been followed.
+    /// The variables that have been followed.
     seen: BTreeSet<String>,
     /// The places that hold the value, and have yet to be looked at.
     places: Vec<Node<'a>>,
@@ -139,7 +141,9 @@ impl<'a> Check<'a> {
         let usage = Usage::of(&words);
         let program = words.get(usage.program).map_or("", |it| base_name(it));
         if program == "tee" {
-            words[usage.program + 1..].iter().for_each(|file| self.follow_file(file));
+            words[usage.program + 1..]
+                .iter()
+                .try_for_each(|file| self.check_file(command, file))?;
         }
         match usage.kind {
             Kind::TextOnly | Kind::Script(_) => Ok(()),
@@ -149,6 +153,12 @@ impl<'a> Check<'a> {
 
     fn follow_output(&mut self, command: Node<'a>) -> Checked {
         readers(command).into_iter().try_for_each(|reader| self.check_reader(reader))?;
+        let syntax = self.syntax;
+        let is_bare_exec = |it: &Node<'_>| syntax.command(*it).words == ["exec"];
+        let writers = syntax.all("command").filter(is_bare_exec).chain([command]);
+        for redirect in writers.flat_map(|writer| outputs(syntax, writer)) {
+            self.check_file(command, &unquoted(syntax.field(redirect, "destination")))?;
+        }
         for node in ancestors(command) {
             match node.kind() {
                 "command_substitution" => {
@@ -158,34 +168,39 @@ impl<'a> Check<'a> {
                 "function_definition" | "process_substitution" => {
                     return Err(construct(node.kind()));
                 }
-                "redirected_statement" | "command" => {
-                    let redirects =
-                        children(node).into_iter().filter(|it| it.kind().ends_with("_redirect"));
-                    for redirect in
-                        redirects.flat_map(descendants).filter(|it| it.kind() == "file_redirect")
-                    {
-                        self.follow_file(&unquoted(self.syntax.field(redirect, "destination")));
-                    }
-                }
                 _ => {}
             }
         }
         Ok(())
     }
 
-    fn follow_file(&mut self, file: &str) {
-        let (syntax, file) = (self.syntax, file.trim_start_matches("./"));
-        let is_stream =
-            file.starts_with(['-', '>']) || file.starts_with("/dev/") || file.parse::<u8>().is_ok();
-        if is_stream || !self.seen.insert(format!("file {file}")) {
-            return;
+    /// A file has many names, so nothing that could run one may follow the command that writes it.
+    fn check_file(&self, writer: Node<'a>, file: &str) -> Checked {
+        let syntax = self.syntax;
+        let repeats = |it: &Node<'_>| it.kind() == "do_group";
+        let from = ancestors(writer).filter(repeats).last().unwrap_or(writer).start_byte();
+        let is_in_function =
+            |it: Node<'_>| ancestors(it).any(|it| it.kind() == "function_definition");
+        for command in
+            syntax.all("command").filter(|it| it.start_byte() >= from || is_in_function(*it))
+        {
+            let words = syntax.command(command).words;
+            let usage = Usage::of(&words);
+            let is_another = |script: &String| {
+                !base_name(file).contains(['$', '`'])
+                    && syntax.text.matches(base_name(script)).count() == 1
+            };
+            match usage.kind {
+                Kind::TextOnly => {}
+                Kind::Script(script) if words.get(script).is_some_and(is_another) => {}
+                _ if words.first().is_some_and(|it| HARMLESS_BUILTINS.contains(&it.as_str())) => {}
+                _ => {
+                    let program = words.get(usage.program).map_or("", |it| base_name(it));
+                    return Err(format!("a file, which `{program}` could then run"));
+                }
+            }
         }
-        let words = ["word", "string", "raw_string", "concatenation"]
-            .into_iter()
-            .flat_map(|it| syntax.all(it));
-        self.places.extend(
-            words.filter(|it| unquoted(syntax.text_of(*it)).trim_start_matches("./") == file),
-        );
+        Ok(())
     }
 
     fn follow_variable(&mut self, name: &str) -> Checked {

@@ -31,9 +31,12 @@ const SHELLS: &str = "ash bash dash ksh sh zsh";
 const INTERPRETERS: &str = "node perl php python ruby Rscript";
 const SSH_OPTIONS: &str = "-b -c -D -E -e -F -i -J -L -l -m -o -p -R -S -W";
 const XARGS_OPTIONS: &str = "-a -d -E -I -j -L -n -P -s";
-/// Variables that decide which code runs, or that a shell evaluates. Some are prefixes.
-const LOADERS: &str = "BASH CDPATH CLASSPATH GIT_ HISTCMD IFS JAVA_TOOL_OPTIONS LD_ NODE_ OPTIND PATH \
-    PERL PROMPT_COMMAND PS4 PYTHON RANDOM RUBY SECONDS SHELL SRANDOM";
+/// Variables that decide which code runs, or that a shell evaluates.
+const LOADERS: &str = "BASH_* CDPATH CLASSPATH GIT_CONFIG* GIT_EXEC_PATH GIT_SSH* HISTCMD IFS \
+    JAVA_TOOL_OPTIONS LD_* NODE_OPTIONS NODE_PATH OPTIND PATH PERL5* PERLLIB PROMPT_COMMAND PS4 \
+    PYTHONHOME PYTHONPATH PYTHONSTARTUP PYTHONWARNINGS RANDOM RUBYLIB RUBYOPT SECONDS SHELL SRANDOM";
+/// A program's path may lead to any interpreter, so only these endings mark a script.
+const SCRIPT_ENDINGS: &str = "bash js php pl py R rb sh";
 
 /// How a command takes its words.
 pub(super) struct Usage {
@@ -108,10 +111,7 @@ fn kind_of(words: &[String], program: usize) -> Kind {
                 Kind::Unknown
             }
         }
-        _ if is_script(path)
-            && (path.starts_with('.') || !path.contains("bin/"))
-            && path.contains(['.', '/']) =>
-        {
+        _ if name.rsplit_once('.').is_some_and(|(_, it)| is_among(it, SCRIPT_ENDINGS)) => {
             Kind::Script(program)
         }
         _ => after_marker(words, program),
@@ -152,11 +152,9 @@ fn is_script(word: &str) -> bool {
 }
 
 pub(super) fn is_loader(variable: &str) -> bool {
-    let is_prefix =
-        |name: &str| name.ends_with('_') || ["BASH", "PERL", "PYTHON", "RUBY"].contains(&name);
-    LOADERS
-        .split_whitespace()
-        .any(|name| variable == name || is_prefix(name) && variable.starts_with(name))
+    let fits =
+        |name: &str| name.strip_suffix('*').map_or(variable == name, |it| variable.starts_with(it));
+    LOADERS.split_whitespace().any(fits)
 }
 
 pub(super) fn base_name(word: &str) -> &str {

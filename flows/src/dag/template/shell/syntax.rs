@@ -166,3 +166,16 @@ pub(super) fn readers(command: Node<'_>) -> Vec<Node<'_>> {
     }
     later.into_iter().flat_map(descendants).filter(|it| it.kind() == "command").collect()
 }
+
+/// The redirections of a command's output to files.
+pub(super) fn outputs<'t>(syntax: &Syntax<'_>, command: Node<'t>) -> Vec<Node<'t>> {
+    let around = ancestors(command).take_while(|it| it.kind() != "command_substitution");
+    let redirects = around.flat_map(children).filter(|it| it.kind().ends_with("_redirect"));
+    let is_to_file = |redirect: &Node<'_>| {
+        let (text, file) = (syntax.text_of(*redirect), syntax.field(*redirect, "destination"));
+        let is_stream =
+            text.contains(">&") || file.starts_with('>') || unquoted(file).starts_with("/dev/");
+        redirect.kind() == "file_redirect" && !text.starts_with('<') && !is_stream
+    };
+    redirects.flat_map(descendants).filter(is_to_file).collect()
+}

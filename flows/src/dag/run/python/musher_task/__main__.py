@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import json
 import logging
+import signal
 import sys
 import typing
 from collections.abc import Callable, Mapping
@@ -15,6 +16,15 @@ from typing import Any
 
 from .context import RESULT_KEY, context_of
 from .values import Codec, TooLarge, decode
+
+
+class AirflowTaskTerminated(BaseException):
+    """Lets a function's `finally` and `with` clean up when its task is stopped."""
+
+
+def stop(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    raise AirflowTaskTerminated("the task was told to stop")
 
 
 def load(file: str | None, function: str) -> Callable[..., Any]:
@@ -77,7 +87,7 @@ def call(request: dict[str, Any], codec: Codec) -> dict[str, object]:
 
     if request["steering"] == "branch":
         is_one = result is None or isinstance(result, str)
-        return {"result": result if is_one else list(result)}
+        return {"result": codec.pack(RESULT_KEY, result if is_one else list(result))}
     answer: dict[str, object] = {}
     if request["steering"] != "none":
         answer["is_true"] = bool(result)
@@ -93,6 +103,7 @@ def main() -> None:
     with open(3, "rb") as pipe:
         request = json.load(pipe)
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
+    signal.signal(signal.SIGTERM, stop)
     codec = Codec(request)
     try:
         answer = call(request, codec)

@@ -77,8 +77,13 @@ def encode(value: object) -> object:
         return encode_mapping(value)
     if isinstance(value, dt.datetime):
         clock = dt.datetime.combine(value.date(), value.time()).isoformat()
-        zone = getattr(value.tzinfo, "key", None) or value.isoformat()[len(clock) :]
-        return tagged("datetime", [clock, zone or None])
+        offset = value.isoformat()[len(clock) :]
+        # A zone's name cannot tell the two readings of a time that a clock shows twice.
+        is_repeated = value.replace(fold=1 - value.fold).utcoffset() != value.utcoffset()
+        name = None if is_repeated else getattr(value.tzinfo, "key", None)
+        return tagged("datetime", [clock, name or offset or None])
+    if isinstance(value, dt.time):
+        return tagged("time", value.isoformat())
     if isinstance(value, dt.date):
         return tagged("date", value.isoformat())
     if isinstance(value, dt.timedelta):
@@ -103,6 +108,7 @@ DECODERS: dict[str, Callable[[Any], object]] = {
     "float": float,
     "decimal": Decimal,
     "date": dt.date.fromisoformat,
+    "time": dt.time.fromisoformat,
     "datetime": lambda parts: at_clock(*parts),
     "timedelta": lambda micros: dt.timedelta(microseconds=micros),
     "tuple": lambda items: tuple(decode(items)),
