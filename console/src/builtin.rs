@@ -1,11 +1,10 @@
 //! Care around Musher's own workflows, whose values hold commands to run and passwords.
 
-use std::fmt::Display;
-
-use musher::{History, Payload, RunInfo};
+use musher::explain::{Plain, Remedy, Style};
+use musher::{History, RunInfo, Status};
 
 use crate::api::Json;
-use crate::{Console, Problem, story};
+use crate::{Console, Problem};
 
 /// Its input names an installed definition, and never carries one.
 const OOZIE: &str = "oozie";
@@ -19,19 +18,14 @@ pub(crate) fn is_oozie(workflow: &str) -> bool {
     workflow.split('.').next() == Some(OOZIE)
 }
 
-/// Whether it runs an Oozie or DAG file.
-pub(crate) fn is_flow(workflow: &str) -> bool {
-    workflow == "musher.dag" || is_oozie(workflow)
-}
-
-#[cfg(feature = "flows")]
-pub(crate) fn node_of_call(activity: &str, input: &Payload) -> Option<String> {
-    musher_flows::node_of_call(activity, input)
-}
-
-#[cfg(not(feature = "flows"))]
-pub(crate) fn node_of_call(_: &str, _: &Payload) -> Option<String> {
-    None
+/// Those that would be [refused](check_takes_values) are not.
+pub(crate) fn is_offered(remedy: &Remedy, run: &RunInfo) -> bool {
+    match remedy {
+        _ if !is_builtin(&run.workflow) => true,
+        Remedy::Complete { .. } => run.status == Status::Stalled && is_oozie(&run.workflow),
+        Remedy::Signal { .. } => false,
+        _ => true,
+    }
 }
 
 pub(crate) fn check_startable(workflow: &str) -> Result<(), Problem> {
@@ -64,12 +58,8 @@ impl Mask {
         Self(is_builtin(&run.workflow).then(|| musher_flows::Secrets::of_history(history)))
     }
 
-    /// Masking comes first, or the cut could leave half of a password.
-    pub(crate) fn excerpt(&self, text: &impl Display) -> String {
-        match &self.0 {
-            Some(secrets) => story::excerpt(&secrets.mask(&text.to_string())),
-            None => story::excerpt(text),
-        }
+    pub(crate) fn style(&self) -> &dyn Style {
+        self.0.as_ref().map_or(&Plain, |secrets| secrets)
     }
 
     pub(crate) fn json(&self, value: &impl serde::Serialize) -> Result<Json, Problem> {
@@ -86,8 +76,8 @@ impl Mask {
         Self()
     }
 
-    pub(crate) fn excerpt(&self, text: &impl Display) -> String {
-        story::excerpt(text)
+    pub(crate) fn style(&self) -> &dyn Style {
+        &Plain
     }
 
     pub(crate) fn json(&self, value: &impl serde::Serialize) -> Result<Json, Problem> {
@@ -100,7 +90,7 @@ impl Console {
         if !is_builtin(&run.workflow) {
             return Ok(Mask::default());
         }
-        self.study(&run.id, Some(run.key.0), |_, mask| Ok(mask)).await
+        self.with_history(&run.id, Some(run.key.0), |_, mask| Ok(mask)).await
     }
 
     pub(crate) async fn check_takes_values(&self, id: &str) -> Result<(), Problem> {

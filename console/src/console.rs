@@ -7,7 +7,7 @@ use musher::{Client, History, RunInfo, RunKey};
 use tokio::sync::{Semaphore, watch};
 
 use crate::builtin::Mask;
-use crate::census::Census;
+use crate::counts::CountCache;
 use crate::{Access, Announcement, Metrics, Problem};
 
 /// The largest value by default, and room for what surrounds it.
@@ -15,7 +15,7 @@ const BODY_BYTES: usize = 9 << 20;
 const REQUESTS_MAX: usize = 256;
 const STREAMS_MAX: usize = 64;
 /// Each holds a whole history in memory.
-const STUDIES_MAX: usize = 2;
+const HISTORIES_MAX: usize = 2;
 /// Each holds a copy of the store on disk.
 const BACKUPS_MAX: usize = 2;
 
@@ -32,12 +32,12 @@ pub struct Console {
     pub(crate) scratch: PathBuf,
     #[cfg(feature = "flows")]
     pub(crate) workspace: Option<musher_flows::Workspace>,
-    pub(crate) census: Arc<Census>,
+    pub(crate) counts: Arc<CountCache>,
     pub(crate) backups: Arc<Semaphore>,
     pub(crate) requests: Arc<Semaphore>,
     pub(crate) callbacks: Arc<Semaphore>,
     pub(crate) streams: Arc<Semaphore>,
-    studies: Arc<Semaphore>,
+    histories: Arc<Semaphore>,
     are_streams_ended: watch::Sender<bool>,
 }
 
@@ -54,12 +54,12 @@ impl Console {
             scratch: std::env::temp_dir(),
             #[cfg(feature = "flows")]
             workspace: None,
-            census: Census::new().into(),
+            counts: CountCache::new().into(),
             backups: Semaphore::new(BACKUPS_MAX).into(),
             requests: Semaphore::new(REQUESTS_MAX).into(),
             callbacks: Semaphore::new(REQUESTS_MAX).into(),
             streams: Semaphore::new(STREAMS_MAX).into(),
-            studies: Semaphore::new(STUDIES_MAX).into(),
+            histories: Semaphore::new(HISTORIES_MAX).into(),
             are_streams_ended: watch::Sender::new(false),
         }
     }
@@ -112,14 +112,14 @@ impl Console {
     }
 
     /// Works on a run's history, off the async threads.
-    pub(crate) async fn study<T: Send + 'static>(
+    pub(crate) async fn with_history<T: Send + 'static>(
         &self,
         id: &str,
         key: Option<u64>,
         work: impl FnOnce(History, Mask) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         let run = self.find(id, key).await?;
-        let turn = self.studies.clone().acquire_owned().await.map_err(Problem::internal)?;
+        let turn = self.histories.clone().acquire_owned().await.map_err(Problem::internal)?;
         let history = self.client.history(run.key).await?;
         blocking(move || {
             let _turn = turn;

@@ -33,15 +33,14 @@ mod announcement;
 #[doc(hidden)]
 pub mod api;
 mod builtin;
-mod census;
 mod connections;
 mod console;
+mod counts;
 mod http;
 mod metrics;
 mod private;
 mod problem;
 mod server;
-mod story;
 mod token;
 
 pub use self::metrics::Metrics;

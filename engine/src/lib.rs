@@ -30,6 +30,7 @@
 //! | Write an activity | [`Attempt`], [`Policy`], [`Failure`], [`Job`] |
 //! | Start, watch and steer runs | [`Client`], [`RunHandle`] |
 //! | Run a workflow on a timetable | [`schedule`] |
+//! | Learn what a run is waiting for | [`explain`] |
 //! | Test workflows | [`testing`] |
 //! | Check a build before deploying it | [`Replayer`] |
 //! | Choose, verify or back up a store | [`store`] |
@@ -40,6 +41,7 @@
 //! |---|---|
 //! | `tokio` | Async activities, on the host's runtime |
 //! | `postgres` | Engines that share a PostgreSQL database |
+//! | `schemars` | JSON schemas of the types in [`explain`], for `schemars` 1 |
 //!
 //! # Stability
 //!
@@ -52,53 +54,61 @@
 #![warn(missing_debug_implementations)]
 #![cfg_attr(
     not(feature = "postgres"),
-    allow(dead_code, reason = "parts of the core serve only groups")
+    allow(dead_code, reason = "parts of a shard serve only groups")
 )]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod activity;
+mod builder;
 mod client;
-mod core;
-mod error;
+mod commit;
+mod dispatch;
+pub mod explain;
+#[cfg(feature = "fuzzing")]
+mod fuzzing;
 #[cfg(feature = "postgres")]
 mod group;
 mod inspect;
 mod meters;
 mod model;
 mod projection;
+mod registry;
+mod request;
+#[cfg(feature = "postgres")]
+mod route;
+mod run;
 mod runtime;
 pub mod schedule;
-mod setup;
-#[cfg(test)]
+mod service;
+mod shard;
+#[cfg(all(test, feature = "postgres"))]
 mod simulation;
 pub mod store;
 pub mod testing;
+mod work;
 mod workflow;
 
 pub use musher_storage::{Cursor, Filter, Page, ParseTimestampError, RunKey, Status, Timestamp};
 pub use musher_worker::StopReason;
 
-pub use activity::{Attempt, Job, JobStatus, Token};
+pub use activity::{Attempt, Job, JobStatus};
+pub use builder::Builder;
 pub use client::{Client, Launch, Pending, RunHandle, Settled, Subscription};
-pub use error::Error;
-pub use inspect::{
-    AttemptRecord, DeployCheck, DroppedKind, DroppedOutcome, History, Interests, OpenCall, Replayer,
-};
-pub use model::event::{AttemptEnd, Ending, Event, EventKind, Interruption};
-pub use model::failure::{Failure, FailureKind, Timeout};
-pub use model::names::{Activity, Query, Signal, Update, Workflow};
-pub use model::payload::{Codec, Data, Payload};
-pub use model::policy::{OnCancel, OnInterrupt, OnParentClose, Policy, Reuse};
-pub use model::retry::Retry;
-pub use model::stall::{Stall, StallKind};
-pub use model::start::{ChildStart, Parent, Start};
-pub use projection::RunInfo;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
-pub use projection::fuzzing::fuzz_history;
+pub use fuzzing::fuzz_history;
+pub use inspect::{
+    AttemptRecord, DeployCheck, DroppedKind, DroppedOutcome, History, OpenCall, Replayer,
+};
+pub use model::{
+    Activity, AttemptEnd, ChildStart, Codec, Data, Ending, Error, Event, EventKind, Failure,
+    FailureKind, Interruption, Limits, OnCancel, OnInterrupt, OnParentClose, Parent, Payload,
+    Policy, Query, Queue, Retry, Reuse, Signal, Stall, StallKind, Start, Timeout, Update, Workflow,
+};
+pub use projection::RunInfo;
 pub use runtime::Engine;
-pub use setup::{Builder, Limits, Queue};
-pub use workflow::{Call, Child, ChildCall, Context, Either, State, select};
+pub use work::Token;
+pub use workflow::{Call, Child, ChildCall, Context, Either, Interests, State, select};
 
 /// Has the tests compile the Rust in the docs.
 #[cfg(doctest)]

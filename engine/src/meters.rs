@@ -6,31 +6,34 @@ use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use metrics::{Counter, Gauge, Histogram, Unit, counter, gauge, histogram};
-use musher_storage::{Batch, Store};
+use musher_storage::{Batch, Status, Store};
 use rustc_hash::FxHashMap;
 
-use crate::setup::Registry;
-use crate::{AttemptEnd, FailureKind, Status};
+use crate::model::{AttemptEnd, Event, EventKind, FailureKind};
+use crate::projection::{Phase, Run};
+use crate::registry::Registry;
 
 const DISK_INTERVAL: Duration = Duration::from_secs(10);
+const DEFAULT_QUEUE: &str = "(default)";
 const OUTCOMES: [&str; 5] = ["succeeded", "failed", "timed_out", "interrupted", "given_up"];
 
-/// The core's meters.
+/// A shard's meters.
 pub(crate) struct Meters {
-    /// The default queue, then the registered ones.
-    pub(crate) queues: Vec<QueueMeters>,
-    pub(crate) timer_lag: Histogram,
+    /// By the name of the queue, if it has one.
+    queue_waits: Vec<(Option<String>, Histogram)>,
+    timer_lag: Histogram,
     pub(crate) recovery: Gauge,
-    pub(crate) dropped_results: Counter,
-    pub(crate) unread_signals: Counter,
+    dropped_results: Counter,
+    unread_signals: Counter,
     attempts: FxHashMap<Cow<'static, str>, [Counter; OUTCOMES.len()]>,
     statuses: Vec<(Status, Counter)>,
 }
 
-pub(crate) struct QueueMeters {
-    depth: Gauge,
-    own_depth: usize,
-    pub(crate) wait: Histogram,
+/// One engine's part in a gauge that sums over the process.
+pub(crate) struct QueueDepth {
+    pub(crate) waiting: usize,
+    published: usize,
+    gauge: Gauge,
 }
 
 /// The writer's meters.
@@ -44,10 +47,9 @@ pub(crate) struct CommitMeters {
 impl Meters {
     pub(crate) fn new(registry: &Registry) -> Self {
         describe();
-        let queue = |name: &str| QueueMeters {
-            depth: gauge!("musher_queue_depth", "queue" => name.to_owned()),
-            own_depth: 0,
-            wait: histogram!("musher_queue_wait_seconds", "queue" => name.to_owned()),
+        let queue = |name: Option<String>| {
+            let label = name.clone().unwrap_or(DEFAULT_QUEUE.into());
+            (name, histogram!("musher_queue_wait_seconds", "queue" => label))
         };
         let attempts = |name: &Cow<'static, str>| {
             OUTCOMES.map(|outcome| {
@@ -57,10 +59,10 @@ impl Meters {
         let status = |status: &Status| {
             (*status, counter!("musher_run_changes_total", "status" => status.name()))
         };
-        let named = registry.queues.iter().map(|queue| &*queue.name);
-        let activities = registry.activities.values();
+        let named = registry.queues.iter().map(|queue| Some(queue.name.clone()));
+        let activities = registry.activities.iter();
         Self {
-            queues: ["(default)"].into_iter().chain(named).map(queue).collect(),
+            queue_waits: [None].into_iter().chain(named).map(queue).collect(),
             timer_lag: histogram!("musher_timer_lag_seconds"),
             recovery: gauge!("musher_recovery_seconds"),
             dropped_results: counter!("musher_dropped_outcomes_total", "kind" => "result"),
@@ -70,7 +72,37 @@ impl Meters {
         }
     }
 
-    pub(crate) fn count_attempt(&self, activity: &str, end: &AttemptEnd) {
+    /// Takes an event that is yet to be applied to its run.
+    pub(crate) fn count_event(&self, run: &Run, event: &Event) {
+        match &event.kind {
+            EventKind::AttemptStarted { op, .. } => {
+                if let Some(call) = run.operations.activity(*op)
+                    && let Phase::Queued { since } = call.phase
+                    && let queue = call.policy().queue_name()
+                    && let Some((_, wait)) =
+                        self.queue_waits.iter().find(|it| it.0.as_deref() == queue)
+                {
+                    wait.record(event.at.since(since));
+                }
+            }
+            EventKind::AttemptEnded { op, end, .. } => {
+                run.operations.activity(*op).inspect(|call| self.count_attempt(&call.name, end));
+            }
+            EventKind::TimerFired { .. } | EventKind::RetryDue { .. } => {
+                let due = run.operations.next_alarm().filter(|(due, _)| *due <= event.at);
+                due.inspect(|(due, _)| self.timer_lag.record(event.at.since(*due)));
+            }
+            EventKind::LateResult { .. } | EventKind::ResultDropped { .. } => {
+                self.dropped_results.increment(1)
+            }
+            EventKind::SignalsUnread { signals, .. } if run.status() != Status::Continued => {
+                self.unread_signals.increment(signals.len() as u64);
+            }
+            _ => {}
+        }
+    }
+
+    fn count_attempt(&self, activity: &str, end: &AttemptEnd) {
         let Some([succeeded, failed, timed_out, interrupted, given_up]) =
             self.attempts.get(activity)
         else {
@@ -94,16 +126,22 @@ impl Meters {
     }
 }
 
-impl QueueMeters {
-    /// The gauge is the sum over all the cores in this process.
-    pub(crate) fn set_depth(&mut self, depth: usize) {
-        self.depth.increment(depth as f64 - std::mem::replace(&mut self.own_depth, depth) as f64);
+impl QueueDepth {
+    /// The default queue's name is empty.
+    pub(crate) fn new(queue: &str) -> Self {
+        let label = if queue.is_empty() { DEFAULT_QUEUE } else { queue }.to_owned();
+        Self { waiting: 0, published: 0, gauge: gauge!("musher_queue_depth", "queue" => label) }
+    }
+
+    pub(crate) fn publish(&mut self) {
+        self.gauge.increment(self.waiting as f64 - self.published as f64);
+        self.published = self.waiting;
     }
 }
 
-impl Drop for QueueMeters {
+impl Drop for QueueDepth {
     fn drop(&mut self) {
-        self.set_depth(0);
+        self.gauge.decrement(self.published as f64);
     }
 }
 

@@ -48,7 +48,7 @@ pub fn is_url(place: &str) -> bool {
 
 /// Refuses what may be a database's address, which would make a local store and show its password.
 #[doc(hidden)]
-pub fn check_folder(place: &Path) -> Result<(), crate::Error> {
+pub fn check_folder(place: &Path) -> Result<(), crate::model::Error> {
     let text = place.to_string_lossy().to_ascii_lowercase();
     let marks = ["://", "postgres:/", "postgresql:/", "password=", ":host=", ":dbname="];
     // A file of variables may pass on its quotes, or its byte-order mark.
@@ -63,7 +63,7 @@ pub fn check_folder(place: &Path) -> Result<(), crate::Error> {
     } else {
         return Ok(());
     };
-    Err(crate::Error::Invalid(problem.into()))
+    Err(crate::model::Error::Invalid(problem.into()))
 }
 
 fn is_pairs(place: &str) -> bool {

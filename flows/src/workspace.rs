@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use musher::Builder;
+use musher::{Builder, Client, Error, Pending, store};
 use siphasher::sip::SipHasher13;
 
 use crate::Secrets;
@@ -64,6 +64,21 @@ impl Workspace {
     /// Deletes the logs and working folders of every run that had this id.
     pub fn remove(&self, run_id: &str) -> io::Result<()> {
         if_found(fs::remove_dir_all(self.run_folder(run_id))).map(drop)
+    }
+
+    /// [Purges](musher::RunHandle::purge) a run, and deletes its logs here. An engine that has these
+    /// flows registered deletes its own by itself, so this is for any other: one that is
+    /// [offline](musher::Engine::offline), or on another machine.
+    pub fn purge(&self, client: &Client, run_id: &str) -> Pending<()> {
+        let (purged, workspace, id) =
+            (client.by_id(run_id).purge(), self.clone(), run_id.to_owned());
+        client.in_steps(async move {
+            purged.await?;
+            workspace.remove(&id).map_err(|cause| {
+                let action = format!("delete the logs of `{id}`, which has been purged");
+                Error::Store(store::Error::Io { action, cause: cause.into() })
+            })
+        })
     }
 
     /// Has an engine delete a run's logs when it purges the run.

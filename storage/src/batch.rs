@@ -43,7 +43,18 @@ struct Slot {
 }
 
 impl Batch {
+    /// Empties it, and keeps its memory for the next commit.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.events.clear();
+        self.summaries.clear();
+        self.receipts.clear();
+        self.purges.clear();
+        self.note = None;
+    }
+
     /// Adds an event to a run's history. Positions count from 0 and leave no gaps.
+    #[inline]
     pub fn append(&mut self, run: RunKey, position: u32, event: &[u8]) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(event);

@@ -81,6 +81,7 @@ fn begin_scenes(client: &Client) -> Result<()> {
         "stalled",
         "recorded",
         "late",
+        "hung",
         "stopped",
         "dropped",
     ] {

@@ -14,11 +14,16 @@ pub trait Task: Send + 'static {
     /// The control by which its owner knows it.
     fn control(&self) -> &Arc<Control>;
 
+    /// Among tasks that wait, higher priorities run first.
+    fn priority(&self) -> i32 {
+        0
+    }
+
     /// Does the work. A panic is caught, and costs the pool no thread.
     fn run(self);
 }
 
-/// Runs tasks in the order given, on threads that are started as they are needed.
+/// Runs tasks by priority, then in the order given, on threads that are started as they are needed.
 ///
 /// Dropping the pool discards the tasks that have not begun, and waits for none that have.
 pub struct Pool<T: Task>(Arc<Shared<T>>);
@@ -51,7 +56,16 @@ impl<T: Task> Pool<T> {
     /// Queues tasks. The caller bounds their number.
     pub fn submit(&self, tasks: impl IntoIterator<Item = T>) {
         let mut state = self.0.state.lock();
-        state.queue.extend(tasks);
+        for task in tasks {
+            let goes_first = |other: &T| other.priority() >= task.priority();
+            match state.queue.back() {
+                Some(last) if !goes_first(last) => {
+                    let place = state.queue.partition_point(goes_first);
+                    state.queue.insert(place, task);
+                }
+                _ => state.queue.push_back(task),
+            }
+        }
         self.0.call_thread(&mut state);
     }
 

@@ -9,11 +9,15 @@ use musher_worker::{Control, Heartbeat, Pool, StopReason, Task, catch_panic};
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-struct Closure(Arc<Control>, Box<dyn FnOnce() + Send>);
+struct Closure(Arc<Control>, Box<dyn FnOnce() + Send>, i32);
 
 impl Task for Closure {
     fn control(&self) -> &Arc<Control> {
         &self.0
+    }
+
+    fn priority(&self) -> i32 {
+        self.2
     }
 
     fn run(self) {
@@ -22,7 +26,7 @@ impl Task for Closure {
 }
 
 fn task(code: impl FnOnce() + Send + 'static) -> Closure {
-    Closure(Arc::default(), Box::new(code))
+    Closure(Arc::default(), Box::new(code), 0)
 }
 
 #[test]
@@ -37,6 +41,17 @@ fn one_thread_runs_tasks_in_order_and_outlives_a_panic() {
     for n in 0..100 {
         assert_eq!(results.recv_timeout(PATIENCE), Ok(n));
     }
+}
+
+#[test]
+fn waiting_tasks_run_by_priority_and_then_in_order() {
+    let pool = Pool::new(1).unwrap();
+    let (done, results) = unbounded();
+    pool.submit([0, 5, -1, 0, 5].into_iter().zip(0..).map(|(priority, n)| {
+        let done = done.clone();
+        Closure(Arc::default(), Box::new(move || done.send(n).unwrap()), priority)
+    }));
+    assert_eq!([(); 5].map(|()| results.recv_timeout(PATIENCE).unwrap()), [1, 4, 0, 3, 2]);
 }
 
 #[test]

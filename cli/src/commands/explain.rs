@@ -45,19 +45,21 @@ fn describe(explanation: &Explanation, id: &str) -> String {
 }
 
 fn paragraph(finding: &Finding, id: &str) -> String {
-    let commands = finding.remedies.iter().map(|remedy| plain(command(remedy, &quoted(id))));
+    let commands =
+        finding.remedies.iter().filter_map(|remedy| command(remedy, &quoted(id))).map(plain);
     commands.fold(plain(&finding.text), |text, it| format!("{text}\n  {DIM}musher {it}{DIM:#}"))
 }
 
-fn command(remedy: &Remedy, id: &str) -> String {
-    match remedy {
+fn command(remedy: &Remedy, id: &str) -> Option<String> {
+    Some(match remedy {
         Remedy::Resume => format!("resume {id}"),
         Remedy::SkipSignal { position } => format!("resume {id} --skip-signal {position}"),
         Remedy::Retry { op, .. } => format!("retry {id} --op {op}"),
         Remedy::Complete { op } => format!("complete {id} --op {op} RESULT"),
         Remedy::Signal { name } => format!("signal {id} {} VALUE", quoted(name)),
         Remedy::Explain { id } => format!("explain {}", quoted(id)),
-    }
+        _ => return None,
+    })
 }
 
 /// These commands get pasted into shells.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use musher::Client;
+use musher::{Client, Error};
 use musher_flows::dag::{Change, Folder};
 
 use crate::flows::{self, ActionOptions};
@@ -64,7 +64,9 @@ async fn watch(
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
         if let Err(error) = sync(&mut folder, client, context) {
-            client.health()?;
+            if let Err(stopped @ (Error::Stopped(_) | Error::ShutDown)) = client.health() {
+                return Err(stopped.into());
+            }
             context.output.note(format_args!("The folder will be read again: {error}"));
         }
     }

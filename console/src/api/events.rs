@@ -42,7 +42,7 @@ impl Event {
             position,
             at: event.at,
             kind,
-            text: mask.excerpt(&event.kind),
+            text: mask.style().excerpt(&event.kind),
             data: mask.json(&data)?,
         })
     }
@@ -139,6 +139,6 @@ impl Endpoint for ExportHistory {
     type Answer = Json;
 
     async fn answer(self, console: &Console) -> Result<Json, Problem> {
-        console.study(&self.id, self.key, |history, _| Json::of(&history)).await
+        console.with_history(&self.id, self.key, |history, _| Json::of(&history)).await
     }
 }

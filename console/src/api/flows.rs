@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, Kind, values};
 use crate::console::blocking;
-use crate::{Console, Problem, story};
+use crate::{Console, Problem};
 
 const LOG_BYTES: usize = 64 << 10;
 
@@ -80,8 +80,7 @@ impl Endpoint for GetGraph {
 
     async fn answer(self, console: &Console) -> Result<Graph, Problem> {
         let replayer = console.client.replayer();
-        let graph = console.study(&self.id, self.key, move |history, _| {
-            story::check_replayable(&history)?;
+        let graph = console.with_history(&self.id, self.key, move |history, _| {
             Ok(replayer.query(&history.as_of(self.as_of.unwrap_or(u32::MAX)), GRAPH, ())?)
         });
         let musher_flows::Graph { name, nodes, edges, .. } = graph.await?;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, Endpoint, Json, Kind, values};
-use crate::{Console, Problem, builtin, story};
+use crate::{Console, Problem, builtin};
 
 /// Starts a registered workflow. If the id exists with the same input, this finds that run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -175,8 +175,7 @@ impl Endpoint for SendQuery {
             console.client.by_id(id).query(query, input).await?
         } else {
             let replayer = console.client.replayer();
-            let replayed = console.study(&id, key, move |history, _| {
-                story::check_replayable(&history)?;
+            let replayed = console.with_history(&id, key, move |history, _| {
                 Ok(replayer.query(&history.as_of(as_of.unwrap_or(u32::MAX)), query, input)?)
             });
             replayed.await?

@@ -4,7 +4,6 @@
 //! all made from these types. Any text can be an id, `..` included, so ids travel in the query or
 //! the body, never in the path.
 
-mod cancel;
 mod events;
 #[cfg(feature = "flows")]
 mod flows;
@@ -16,10 +15,9 @@ mod rerun;
 mod runs;
 mod schedules;
 mod steering;
-mod studies;
+mod timeline;
 pub(crate) mod values;
 
-pub use cancel::Cancel;
 pub use events::{Event, EventPage, ExportHistory, ListEvents};
 #[cfg(feature = "flows")]
 pub use flows::{Edge, GetGraph, GetLog, Graph, Log, Node};
@@ -37,12 +35,14 @@ pub use schedules::{
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use steering::{Done, Fork, Pause, Purge, Resume, Retry, SkipSignal, SupplyResult, Terminate};
-pub use studies::{Explain, GetTimeline, Timeline};
+pub use steering::{
+    Cancel, Done, Fork, Pause, Purge, Resume, Retry, SkipSignal, SupplyResult, Terminate,
+};
+pub use timeline::{Explain, GetTimeline, Timeline};
 pub use values::Json;
 
-pub use crate::story::{Attempt, Explanation, Finding, Remedy, State, Step, StepKind};
 use crate::{Console, Problem};
+pub use musher::explain::{Attempt, Explanation, Finding, Remedy, State, Step, StepKind};
 
 /// Where to `POST` for a backup, which comes as the body of the response.
 pub const BACKUP_PATH: &str = "/api/backup";

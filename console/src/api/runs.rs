@@ -86,6 +86,9 @@ pub struct About {
     pub workflows: Vec<String>,
     /// Why the engine has stopped, if it has.
     pub failure: Option<String>,
+    /// What holds some of its work back, while the rest goes on.
+    #[serde(default)]
+    pub warning: Option<String>,
 }
 
 impl Endpoint for GetAbout {
@@ -94,6 +97,11 @@ impl Endpoint for GetAbout {
     type Answer = About;
 
     async fn answer(self, console: &Console) -> Result<About, Problem> {
+        let (failure, warning) = match console.client.health() {
+            Ok(()) => (None, None),
+            Err(warning @ Error::HungThreads { .. }) => (None, Some(warning.to_string())),
+            Err(failure) => (Some(failure.to_string()), None),
+        };
         Ok(About {
             version: env!("CARGO_PKG_VERSION").into(),
             workflows: console
@@ -102,7 +110,8 @@ impl Endpoint for GetAbout {
                 .into_iter()
                 .filter(|it| check_startable(it).is_ok())
                 .collect(),
-            failure: console.client.health().err().map(|error| error.to_string()),
+            failure,
+            warning,
         })
     }
 }
@@ -126,7 +135,7 @@ impl Endpoint for CountRuns {
     type Answer = Counts;
 
     async fn answer(self, console: &Console) -> Result<Counts, Problem> {
-        let counts = console.census.take(&console.client).await?.into_iter();
+        let counts = console.counts.take(&console.client).await?.into_iter();
         Ok(Counts { open: counts.map(|(status, runs)| (status.to_string(), runs)).collect() })
     }
 }

@@ -29,7 +29,7 @@ impl Done {
         Ok(Self::now(console, id).await)
     }
 
-    pub(super) async fn now(console: &Console, id: String) -> Self {
+    async fn now(console: &Console, id: String) -> Self {
         let status = console.client.by_id(&id).info().await.ok().map(|run| run.status);
         Self { id, status }
     }
@@ -56,6 +56,13 @@ macro_rules! plain_request {
             }
         }
     };
+}
+
+plain_request! {
+    /// Asks a run to cancel, which its code can answer by compensating. A paused run does so once it
+    /// is resumed. An Oozie or DAG run that is paused or held is resumed for that, with its
+    /// sub-workflows, and begins no other node.
+    Cancel, cancel
 }
 
 plain_request! {
@@ -103,13 +110,13 @@ impl Endpoint for Purge {
     type Answer = Done;
 
     async fn answer(self, console: &Console) -> Result<Done, Problem> {
-        console.client.by_id(&self.id).purge().await?;
         #[cfg(feature = "flows")]
-        if let Some((workspace, id)) = console.workspace.clone().zip(Some(self.id.clone())) {
-            let left =
-                |cause| Problem::internal(format!("the run is gone, but not its logs: {cause}"));
-            crate::console::blocking(move || workspace.remove(&id).map_err(left)).await?;
+        if let Some(workspace) = &console.workspace {
+            let purged = workspace.purge(&console.client, &self.id);
+            crate::console::blocking(|| Ok(purged.wait()?)).await?;
+            return Ok(Done { id: self.id, status: None });
         }
+        console.client.by_id(&self.id).purge().await?;
         Ok(Done { id: self.id, status: None })
     }
 }
@@ -191,7 +198,7 @@ impl Endpoint for SupplyResult {
 
 /// The number of the call that is meant, and how many attempts it has had.
 async fn choose_call(console: &Console, id: &str, op: Option<u32>) -> Result<(u32, u32), Problem> {
-    let open = console.study(id, None, |history, _| Ok(history.open_calls())).await?;
+    let open = console.with_history(id, None, |history, _| Ok(history.open_calls())).await?;
     match (op, &open[..]) {
         (Some(op), _) => Ok((op, open.iter().find(|it| it.op == op).map_or(0, |it| it.attempts))),
         (None, [only]) => Ok((only.op, only.attempts)),

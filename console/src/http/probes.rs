@@ -6,6 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use musher::Error;
 
 use crate::api::{CountRuns, Endpoint};
 use crate::console::blocking;
@@ -20,9 +21,14 @@ pub(super) fn routes() -> Router<Console> {
 
 /// Probes carry no token, so the cause is left to `/api/about`.
 async fn health(State(console): State<Console>) -> Result<&'static str, Problem> {
-    let detail = "the engine has stopped; its log and `api/about` say why";
-    let stopped = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "stopped", detail);
-    console.client.health().map(|()| "ok\n").map_err(stopped)
+    let (kind, detail) = match console.client.health() {
+        Ok(()) => return Ok("ok\n"),
+        Err(Error::HungThreads { .. }) => {
+            ("hung_threads", "an activity has too many hung threads; `api/about` names it")
+        }
+        Err(_) => ("stopped", "the engine has stopped; its log and `api/about` say why"),
+    };
+    Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, kind, detail))
 }
 
 async fn metrics(
@@ -34,7 +40,8 @@ async fn metrics(
     let page = console.metrics.clone().ok_or_else(|| Problem::not_found(missing))?;
     metrics::describe_gauge!("musher_up", "1 while the engine runs, and 0 once it has stopped");
     metrics::describe_gauge!("musher_runs", "Open runs");
-    metrics::gauge!("musher_up").set(u8::from(console.client.health().is_ok()));
+    let is_up = matches!(console.client.health(), Ok(()) | Err(Error::HungThreads { .. }));
+    metrics::gauge!("musher_up").set(u8::from(is_up));
     // A stopped engine cannot count, and its other figures are wanted more than ever.
     let counts = CountRuns {}.answer(&console).await;
     for (status, runs) in counts.into_iter().flat_map(|counts| counts.open) {

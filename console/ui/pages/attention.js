@@ -29,8 +29,8 @@ const GROUPS = [
 ];
 
 /** Counting a million runs takes longer than the rest, so the page does not wait for it. */
-const census = { counts: /** @type {Api["Counts"] | undefined} */ (undefined), isBusy: false };
-const CENSUS_PATIENCE = 250;
+const counting = { counts: /** @type {Api["Counts"] | undefined} */ (undefined), isBusy: false };
+const COUNT_PATIENCE = 250;
 
 /** @type {Page} */
 export const attention = {
@@ -41,20 +41,22 @@ export const attention = {
     const [loaded, stuck] = await Promise.all([
       Promise.all(GROUPS.map(load)),
       stuckSchedules(),
-      Promise.race([takeCensus(), new Promise((done) => setTimeout(done, CENSUS_PATIENCE))]),
+      Promise.race([countRuns(), new Promise((done) => setTimeout(done, COUNT_PATIENCE))]),
     ]);
     const groups = loaded.map(section);
-    const isCalm = !stuck && !groups.some(Boolean);
+    const warning = about.warning && h("p", { class: "card bad" }, prose(about.warning));
+    const isCalm = !stuck && !warning && !groups.some(Boolean);
     const calm = isCalm && h("p", { class: "card good" }, "Nothing needs attention.");
     const content = [
       heading("Needs attention"),
       tiles(loaded),
       calm,
+      warning,
       groups[0],
       stuck,
       groups.slice(1),
     ];
-    return { title: "Attention", content, lifetime: census.isBusy ? 0 : undefined };
+    return { title: "Attention", content, lifetime: counting.isBusy ? 0 : undefined };
   },
 };
 
@@ -65,18 +67,18 @@ function stopped(failure) {
   return { title: "Stopped", content: [heading("The engine has stopped"), card] };
 }
 
-async function takeCensus() {
-  if (census.isBusy) return;
-  census.isBusy = true;
-  census.counts = await get("counts").catch(() => undefined);
-  census.isBusy = false;
+async function countRuns() {
+  if (counting.isBusy) return;
+  counting.isBusy = true;
+  counting.counts = await get("counts").catch(() => undefined);
+  counting.isBusy = false;
 }
 
-/** A list that is whole is newer than the census. @param {Group[]} groups */
+/** A list that is whole is newer than the counting. @param {Group[]} groups */
 function tiles(groups) {
   const tile = (/** @type {string} */ status) => {
     const group = groups.find((it) => it.filter.status[0] === status);
-    const counted = census.counts?.open[status];
+    const counted = counting.counts?.open[status];
     const runs =
       group && !group.next
         ? group.runs.length

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use musher_worker::{Control, catch_panic};
+use musher_storage::Timestamp;
+use musher_worker::{Control, StopReason, catch_panic};
 use serde::Serialize;
 
-use super::{Body, Outcome, Report, Role, Token, Work};
+use super::{ActivityDef, Body};
+use crate::client::Client;
 use crate::model::json::Json;
 use crate::model::payload::Payloads;
 use crate::model::uptime::Uptime;
-use crate::{Client, Data, Failure, FailureKind, Payload, StopReason, Timestamp};
+use crate::model::{Data, Failure, FailureKind, Payload};
+use crate::work::{Outcome, Report, Role, Token, Work};
 
 /// The world around an attempt: real in an engine, virtual in the test kit.
 pub(crate) trait Host: Send + Sync {
@@ -19,6 +22,7 @@ pub(crate) trait Host: Send + Sync {
     fn sleep(&self, control: &Arc<Control>, duration: Duration);
     fn report(&self, report: Report);
     fn payloads(&self) -> &Payloads;
+    fn activities(&self) -> &[ActivityDef];
     fn client(self: Arc<Self>) -> Client;
 
     #[cfg(feature = "tokio")]
@@ -55,10 +59,10 @@ impl Attempt {
 
     /// The activity's name.
     pub fn activity(&self) -> &str {
-        &self.work().def.name
+        &self.def().name
     }
 
-    /// Counts attempts from 1, interrupted ones included.
+    /// Counts attempts from 1, interrupted and [withdrawn](crate::AttemptEnd::Withdrawn) ones included.
     pub fn number(&self) -> u32 {
         self.work().attempt
     }
@@ -172,7 +176,11 @@ impl Attempt {
     }
 
     pub(crate) fn control(&self) -> &Arc<Control> {
-        &self.work().line.control
+        &self.work().handle.control
+    }
+
+    pub(crate) fn def(&self) -> &ActivityDef {
+        &self.host().activities()[self.work().activity]
     }
 
     fn host(&self) -> &dyn Host {
@@ -180,7 +188,7 @@ impl Attempt {
     }
 
     fn beat(&self, progress: Option<Payload>) -> Result<(), Failure> {
-        if self.work().line.heartbeat.beat(self.host().uptime(), progress) {
+        if self.work().handle.heartbeat.beat(self.host().uptime(), progress) {
             self.host().report(Report::Progressed { work: self.work().id });
         }
         self.go_on()
@@ -193,7 +201,7 @@ impl Attempt {
     }
 
     pub(super) fn argument<T: Data>(&self) -> Result<T, Outcome> {
-        let part = if self.work().role == Role::Attempt { "input" } else { "job handle" };
+        let part = if self.work().id.role == Role::Attempt { "input" } else { "job handle" };
         let what = format_args!("the {part} of activity `{}`", self.activity());
         let decoded = self.host().payloads().decode(&self.work().argument, what);
         decoded.map_err(|error| Outcome::Undecodable(error.to_string()))
@@ -215,17 +223,15 @@ impl Attempt {
         tracing::info_span!("activity", run, activity, attempt)
     }
 
-    /// Returns when the work began, unless it is no longer wanted and has reported so. A later
-    /// attempt of a cancelled call does begin, to learn what came of the one before it.
+    /// Returns when the work began, unless it has been taken back, or was told to stop and has
+    /// reported so. A later attempt of a cancelled call does begin, to learn what came of the last.
     pub(crate) fn begin(&self) -> Option<Timestamp> {
-        let at = self.host().now();
-        if self.stop_reason().is_some_and(|reason| {
-            reason == StopReason::Shutdown || self.number() == 1 || self.work().line.is_unwanted()
-        }) {
+        let at = self.work().handle.begin().then(|| self.host().now())?;
+        if self.stop_reason().is_some_and(|it| it == StopReason::Shutdown || self.work().is_first) {
             self.end(at, Ok(Outcome::NotBegun));
             return None;
         }
-        if self.work().timed {
+        if self.work().is_timed {
             let (work, uptime) = (self.work().id, self.host().uptime());
             self.host().report(Report::Began { work, at, uptime });
         }
@@ -234,14 +240,15 @@ impl Attempt {
 
     /// Reports the outcome, or the message of a panic.
     pub(crate) fn end(&self, began: Timestamp, outcome: Result<Outcome, String>) {
-        let outcome = outcome.unwrap_or_else(|message| match self.work().role {
+        let outcome = outcome.unwrap_or_else(|message| match self.work().id.role {
             Role::Attempt => Outcome::Failed(Failure::of(
                 FailureKind::Panicked,
                 format_args!("activity `{}` panicked: {message}", self.activity()),
             )),
             // The job itself may be sound, and must not be submitted again on this account.
-            Role::PollJob | Role::CancelJob => Outcome::Undecided,
+            Role::PollJob | Role::StopJob => Outcome::Undecided,
         });
+        self.work().handle.end();
         let (work, at) = (self.work().id, self.host().now());
         self.host().report(Report::Ended { work, began, at, outcome });
     }
@@ -249,18 +256,16 @@ impl Attempt {
     /// Runs the work to its end on this thread. Returns the message of its panic, if it had one.
     pub(crate) fn run_here(&self) -> Option<String> {
         let began = self.begin()?;
-        let def = &self.work().def;
+        let def = self.def();
         let _span = self.span().entered();
-        let outcome = catch_panic(|| match (self.work().role, &def.body) {
+        let outcome = catch_panic(|| match (self.work().id.role, &def.body) {
             (Role::Attempt, Body::Blocking(code)) => code(self),
             #[cfg(feature = "tokio")]
             (Role::Attempt, Body::Async(code)) => pollster::block_on(code(self.clone())),
             (Role::PollJob, _) => {
                 def.poll.as_ref().map_or(Outcome::Undecided, |poll| (poll.code)(self))
             }
-            (Role::CancelJob, _) => {
-                def.cancel.as_ref().map_or(Outcome::Undecided, |code| code(self))
-            }
+            (Role::StopJob, _) => def.cancel.as_ref().map_or(Outcome::Undecided, |code| code(self)),
         });
         let panic = outcome.as_ref().err().cloned();
         self.end(began, outcome);
@@ -282,6 +287,10 @@ impl std::fmt::Debug for Attempt {
 impl musher_worker::Task for Attempt {
     fn control(&self) -> &Arc<Control> {
         self.control()
+    }
+
+    fn priority(&self) -> i32 {
+        self.work().priority
     }
 
     fn run(self) {

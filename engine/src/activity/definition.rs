@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::{Attempt, Outcome};
-use crate::setup::{Check, check_as};
-use crate::{Activity, Data, Failure};
+use super::Attempt;
+use crate::model::{Activity, Data, Failure};
+use crate::registry::{ActivityType, Check, check_as};
+use crate::work::Outcome;
 
 pub(crate) type Blocking = Box<dyn Fn(&Attempt) -> Outcome + Send + Sync>;
 
@@ -73,7 +74,20 @@ impl ActivityDef {
         Self::new(activity, body)
     }
 
-    pub(crate) fn is_async(&self) -> bool {
+    pub(crate) fn describe(&self, index: usize) -> ActivityType {
+        ActivityType {
+            name: self.name.clone(),
+            index,
+            is_async: self.is_async(),
+            is_job: self.is_job,
+            poll_interval: self.poll.as_ref().map(|poll| poll.interval),
+            has_on_stop: self.cancel.is_some(),
+            check_input: self.check_input,
+            check_output: self.check_output,
+        }
+    }
+
+    fn is_async(&self) -> bool {
         !matches!(self.body, Body::Blocking(_))
     }
 }

@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::definition::{Blocking, Poller, erase};
-use super::{ActivityDef, Attempt, Body, Outcome};
-use crate::{Activity, Data, Failure};
+use super::{ActivityDef, Attempt, Body};
+use crate::model::{Activity, Data, Failure};
+use crate::work::Outcome;
 
 /// An activity that submits work to another system, then frees its thread.
 ///

@@ -1,9 +1,10 @@
 //! Settling an attempt from outside, by its token.
 
-use super::calls::Settle;
 use super::{Client, Pending};
+use crate::model::{AttemptEnd, Data, Error, EventKind, Failure, FailureKind, Payload};
 use crate::projection::{Submission, decode_events, read_events};
-use crate::{AttemptEnd, Data, Error, EventKind, Failure, FailureKind, Payload, Token};
+use crate::request::calls::Settle;
+use crate::work::Token;
 
 /// What came of a [callback](Client::complete).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

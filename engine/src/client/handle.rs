@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use musher_storage::Store;
 
-use super::calls::{Ask, AwaitResult, Command, Steer};
 use super::{Client, Pending};
-use crate::core::{NewSignal, Started};
+use crate::inspect::History;
 use crate::model::payload::Payloads;
-use crate::projection::{Target, follow};
+use crate::model::{Data, Error, Query, Signal, Update};
+use crate::projection::{RunInfo, Target, follow};
+use crate::request::calls::{Ask, AwaitResult, Command, Steer};
+use crate::run::NewSignal;
+use crate::shard::Started;
 use crate::workflow::{Probe, Question};
-use crate::{Data, Error, History, Query, RunInfo, Signal, Update};
 
 /// Stands for a run whose result is an `O`, and follows it when it continues as new.
 ///

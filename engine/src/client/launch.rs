@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::calls::RunToEnd;
+use musher_storage::Timestamp;
+
 use super::{Client, Pending, RunHandle};
-use crate::core::{Begin, NewRun};
 use crate::model::payload::{Equality, Payloads};
-use crate::{Data, Error, Reuse, Signal, Timestamp};
+use crate::model::{Data, Error, Reuse, Signal};
+use crate::request::calls::RunToEnd;
+use crate::shard::{Begin, NewRun};
 
 /// A start that has yet to be sent. See [`Client::launch`].
 ///

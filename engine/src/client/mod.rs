@@ -1,17 +1,11 @@
 //! Starting, watching and steering runs, from async code or plain threads.
 
-#[cfg(feature = "postgres")]
-pub(crate) mod answers;
 mod callbacks;
-pub(crate) mod calls;
 mod handle;
 mod launch;
-mod link;
 mod operator;
 mod pending;
 mod reading;
-#[cfg(feature = "postgres")]
-pub(crate) mod relay;
 mod repeats;
 mod sending;
 mod subscription;
@@ -22,13 +16,16 @@ use std::sync::Arc;
 pub use callbacks::Settled;
 pub use handle::RunHandle;
 pub use launch::Launch;
-pub(crate) use link::{Length, Link, Read, Request};
 pub use pending::Pending;
 pub use subscription::Subscription;
 
-use crate::projection::Target;
+use musher_storage::{Filter, Page, RunKey};
+
+use crate::inspect::{History, Replayer};
+use crate::model::{Data, Error, Workflow};
+use crate::projection::{RunInfo, Target};
+use crate::request::{Length, Link};
 use crate::store::{self, Totals};
-use crate::{Data, Error, Filter, History, Page, RunInfo, RunKey, Workflow};
 
 const PAGE_MAX: usize = 10_000;
 
@@ -138,7 +135,13 @@ impl Client {
         self.read_for(Length::Long, |source, _| Ok(store::backup(source, path)?))
     }
 
-    /// Fails, with the reason, once the engine has shut down or stopped.
+    /// A [`Replayer`] of this engine's code.
+    pub fn replayer(&self) -> Replayer {
+        Replayer::new(self.link.workflows())
+    }
+
+    /// Fails, with the reason, once the engine has shut down or stopped. It also fails for as long
+    /// as an activity has too many [hung threads](Error::HungThreads), or the database is away.
     pub fn health(&self) -> Result<(), Error> {
         self.link.health()
     }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::calls::{Command, Fork};
 use super::{Pending, RunHandle};
-use crate::Data;
+use crate::model::Data;
 use crate::model::failure::{MESSAGE_BYTES_MAX, cut};
+use crate::request::calls::{Command, Fork};
 
 /// Repairs. An `op` numbers an activity call; find it in
 /// [`History::open_calls`](crate::History::open_calls).

@@ -6,8 +6,8 @@ use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 
-use super::Link;
-use crate::Error;
+use crate::model::Error;
+use crate::request::Link;
 
 /// The answer to a request: `.await` it on any runtime, or [`wait`](Self::wait) on a thread.
 ///

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use musher_storage::Store;
+use musher_storage::{Filter, RunKey, Store};
 
-use super::{Client, Length, Link, PAGE_MAX, Pending, Read, Request};
-use crate::projection::decode_events;
-use crate::setup::Registry;
-use crate::{Builder, Error, Event, Filter, RunInfo, RunKey};
+use super::{Client, PAGE_MAX, Pending};
+use crate::model::{Error, Event};
+use crate::projection::{RunInfo, decode_events};
+use crate::registry::Registry;
+use crate::request::{Length, Link, Read, Request};
+use crate::workflow::Workflows;
 
 const EVENTS_MAX: usize = 10_000;
 
@@ -15,7 +17,9 @@ impl Client {
     /// A client that reads a store directly. It writes nothing and takes no lease, so an engine
     /// that has the store is not disturbed. Any other request is an [`Error::Offline`].
     pub fn reader(store: Arc<dyn Store>) -> Result<Self, Error> {
-        Ok(Self::new(Arc::new(Reader { store, registry: Builder::offline().finish()? })))
+        let workflows =
+            Workflows { registry: Arc::new(Registry::offline()), code: Default::default() };
+        Ok(Self::new(Arc::new(Reader { store, workflows: Arc::new(workflows) })))
     }
 
     /// Where any run stands, such as an [earlier one](RunInfo::previous) of some id.
@@ -57,12 +61,16 @@ impl Client {
 
 struct Reader {
     store: Arc<dyn Store>,
-    registry: Arc<Registry>,
+    workflows: Arc<Workflows>,
 }
 
 impl Link for Reader {
     fn registry(&self) -> Arc<Registry> {
-        self.registry.clone()
+        self.workflows.registry.clone()
+    }
+
+    fn workflows(&self) -> Arc<Workflows> {
+        self.workflows.clone()
     }
 
     fn submit(&self, _bytes: usize, _request: Request) -> Result<(), Error> {
@@ -74,7 +82,7 @@ impl Link for Reader {
         Ok(())
     }
 
-    fn health(&self) -> Result<(), Error> {
+    fn check_open(&self) -> Result<(), Error> {
         Ok(())
     }
 }

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::{Client, Pending};
 use crate::model::payload::Equality;
 use crate::model::request_keys::KeyedMessage;
+use crate::model::{Error, Payload};
 use crate::projection::read_events;
-use crate::{Error, Payload};
 
 impl Client {
     /// Sends `value`. If its key is taken by an equal value, it sends that one in its place.

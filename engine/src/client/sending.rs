@@ -6,13 +6,13 @@ use std::sync::Arc;
 use futures_channel::oneshot;
 use musher_storage::Store;
 
-use super::calls::{Answer, Call};
-use super::link::Length;
 use super::{Client, Pending};
-use crate::core::{Core, Subscriber};
 use crate::model::payload::Payloads;
-use crate::setup::Registry;
-use crate::{Data, Error, Payload};
+use crate::model::{Data, Error, Payload};
+use crate::registry::Registry;
+use crate::request::Length;
+use crate::request::calls::{Answer, Call};
+use crate::shard::{Shard, Subscriber};
 
 impl Client {
     pub(crate) fn registry(&self) -> Arc<Registry> {
@@ -29,7 +29,7 @@ impl Client {
             return relay.send(call);
         }
         let (responder, answer) = oneshot::channel();
-        self.link.submit(call.bytes(), Box::new(move |core| call.perform(core, responder)))?;
+        self.link.submit(call.bytes(), Box::new(move |shard| call.perform(shard, responder)))?;
         Ok(answer)
     }
 
@@ -39,9 +39,9 @@ impl Client {
             return relay.subscribe(subscriber);
         }
         let (responder, answer) = oneshot::channel();
-        let subscribe = move |core: &mut Core| {
-            core.subscribe(Arc::new(subscriber));
-            core.reply(responder, Ok(()));
+        let subscribe = move |shard: &mut Shard| {
+            shard.subscribe(Arc::new(subscriber));
+            shard.reply(responder, Ok(()));
         };
         self.link.submit(0, Box::new(subscribe)).map(|()| answer)
     }
@@ -73,8 +73,8 @@ impl Client {
 
     /// Makes one answer of several requests, to be awaited or waited for like any other.
     ///
-    /// `steps` moves only while that is done, and must await nothing but this engine's answers.
-    #[doc(hidden)]
+    /// `steps` moves only while that is done, and must await nothing but this engine's answers. It
+    /// lets a library offer requests of its own that also work in the [test kit](crate::testing).
     pub fn in_steps<T>(
         &self,
         steps: impl Future<Output = Result<T, Error>> + Send + 'static,
@@ -107,7 +107,7 @@ impl Client {
 
     /// Why the engine dropped a request that it had taken.
     fn unanswered(&self) -> Error {
-        match self.health() {
+        match self.link.check_open() {
             Err(Error::Stopped(cause)) => Error::OutcomeUnknown(cause),
             _ => Error::ShutDown,
         }

@@ -6,14 +6,16 @@ use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
+use musher_storage::RunKey;
 
-use super::calls::Watch;
 use super::handle::locate;
 use super::pending::poll_lending;
-use super::{Client, Link, Pending, RunHandle};
-use crate::core::Subscriber;
-use crate::projection::Target;
-use crate::{Data, Ending, Error, Event, EventKind, RunInfo, RunKey};
+use super::{Client, Pending, RunHandle};
+use crate::model::{Data, Ending, Error, Event, EventKind};
+use crate::projection::{RunInfo, Target};
+use crate::request::Link;
+use crate::request::calls::Watch;
+use crate::shard::Subscriber;
 
 const EVENTS_PER_READ: usize = 256;
 
@@ -79,7 +81,8 @@ impl Client {
         let sent = self.subscribe(subscriber);
         self.pending_then(sent, |client, ()| {
             let link = client.link.clone();
-            let why_it_ended = stream::once(async move { client.health().and(Err(Error::Lagged)) });
+            let why_it_ended =
+                stream::once(async move { client.link.check_open().and(Err(Error::Lagged)) });
             Ok(Subscription {
                 link,
                 items: receiver.map(RunInfo::decode).chain(why_it_ended).boxed(),

@@ -7,9 +7,9 @@ use crossbeam_channel::{Receiver, TryRecvError};
 use musher_storage::Store;
 use musher_storage::postgres::PostgresStore;
 
-use super::exchange::Exchange;
-use crate::Error;
-use crate::runtime::{Crew, Driver, Inbox, Notice, spawn};
+use crate::model::Error;
+use crate::route::{Mailbox, Router};
+use crate::runtime::{Driver, Inbox, Input, Resources, spawn};
 
 /// How long attempts are held back for a handover at first. It doubles after each failure.
 const FIRST_HOLD: Duration = Duration::from_secs(2);
@@ -29,13 +29,17 @@ pub(super) struct Host {
 impl Host {
     pub(super) fn start(
         store: PostgresStore,
-        crew: &Crew,
-        exchange: Arc<Exchange>,
+        resources: &Resources,
+        router: Arc<Router>,
     ) -> Result<Self, Error> {
         let (epoch, store) = (store.acquire()?.epoch, Arc::new(store));
-        let (mut driver, alive) = Driver::new(store.clone(), crew)?;
-        let (inbox, from) = (driver.inbox(), driver.inbox());
-        driver.send_notices_to(Box::new(move |notices| exchange.notify(&from, notices)));
+        let (mut driver, alive) = Driver::new(store.clone(), resources)?;
+        let (inbox, from) = (driver.inbox(), driver.inbox() as Arc<dyn Mailbox>);
+        driver.send_notices_to(Box::new(move |notices| {
+            if !notices.is_empty() {
+                router.with_calls(|calls| calls.notify(&from, notices));
+            }
+        }));
         spawn("driver", move || {
             driver.begin();
             driver.run();
@@ -60,7 +64,7 @@ impl Host {
             Some(_) => return false,
         };
         self.offer = Some((Instant::now(), hold));
-        self.inbox.post(Notice::HandOver(Instant::now() + hold));
+        self.inbox.post(Input::HandOver(Instant::now() + hold));
         true
     }
 

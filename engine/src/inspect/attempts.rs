@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use musher_storage::Timestamp;
+
 use super::History;
-use crate::{AttemptEnd, EventKind, Failure, Payload, Timestamp};
+use crate::model::{AttemptEnd, EventKind, Failure, Payload};
 
 /// One attempt at an activity, gathered from its events.
 #[derive(Clone, Debug, PartialEq)]

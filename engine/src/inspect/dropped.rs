@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use musher_storage::Timestamp;
+
 use super::History;
-use crate::{Ending, EventKind, Payload, Timestamp};
+use crate::model::{Ending, EventKind, Payload};
 
 /// A result or a signal that the run's code never got. Whatever it reports has still happened.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,12 +4,12 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
-use musher_storage::Store;
+use musher_storage::{RunKey, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::model::payload::Payloads;
-use crate::projection::{Run, read_events};
-use crate::{Error, Event, RunInfo, RunKey};
+use crate::model::{Error, Event, EventKind, Stall};
+use crate::projection::{Run, RunInfo, read_events};
 
 const FORMAT: u32 = 1;
 
@@ -22,11 +22,14 @@ pub struct History {
     id: String,
     key: RunKey,
     events: Vec<Event>,
+    /// The stall that stood at the end, if the history has been cut short.
+    #[serde(skip)]
+    later_stall: Option<Stall>,
 }
 
 impl History {
     pub(crate) fn new(id: String, key: RunKey, events: Vec<Event>) -> Self {
-        Self { format: FORMAT, id, key, events }
+        Self { format: FORMAT, id, key, events, later_stall: None }
     }
 
     pub(crate) fn read(
@@ -61,7 +64,11 @@ impl History {
     /// The history as it was just after the event at this position.
     #[must_use]
     pub fn as_of(mut self, position: u32) -> Self {
-        self.events.truncate((position as usize).saturating_add(1));
+        let length = (position as usize).saturating_add(1);
+        if length < self.events.len() {
+            self.later_stall = self.later_stall.take().or_else(|| self.latest_stall().cloned());
+            self.events.truncate(length);
+        }
         self
     }
 
@@ -99,6 +106,19 @@ impl History {
         let json =
             std::fs::read_to_string(path).map_err(|cause| unreadable(path.display(), cause))?;
         Self::parse(&json).map_err(|problem| unreadable(path.display(), problem))
+    }
+
+    /// The last stall, unless the run has been resumed since.
+    pub(crate) fn latest_stall(&self) -> Option<&Stall> {
+        self.events.iter().rev().find_map(|event| match &event.kind {
+            EventKind::Stalled { stall, .. } => Some(Some(stall)),
+            EventKind::Resumed | EventKind::Forked { .. } => Some(None),
+            _ => None,
+        })?
+    }
+
+    pub(super) fn later_stall(&self) -> Option<&Stall> {
+        self.later_stall.as_ref()
     }
 
     pub(super) fn fold(&self) -> Result<Run, Error> {

@@ -12,11 +12,12 @@ pub use attempts::{AttemptRecord, OpenCall};
 pub use dropped::{DroppedKind, DroppedOutcome};
 pub use history::History;
 use musher_storage::{Store, Summary};
-pub use past::Interests;
 pub use replay::{DeployCheck, Replayer};
 pub use verify::verify;
 
-use crate::{Error, Filter};
+use musher_storage::Filter;
+
+use crate::model::Error;
 
 /// Goes through every run that matches, a page at a time.
 fn for_each_run(

@@ -1,33 +1,14 @@
 //! Asking a run's code about any point of its history.
 
 use super::{History, Replayer};
+use crate::model::{Data, Error, Query};
 use crate::projection::Run;
-use crate::workflow::{Activation, Executor, Mode, Probe, Question, Verdict};
-use crate::{Client, Data, Error, Query};
-
-/// The messages that a run's code is open to. See [`Replayer::interests`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Interests {
-    /// The signals that it is waiting for.
-    pub signals: Vec<String>,
-    /// The signals that have come, and that it has not taken.
-    pub unread_signals: Vec<String>,
-    /// The queries that it answers.
-    pub queries: Vec<String>,
-    /// The updates that it takes.
-    pub updates: Vec<String>,
-}
-
-impl Client {
-    /// A [`Replayer`] of this engine's code.
-    pub fn replayer(&self) -> Replayer {
-        Replayer { registry: self.registry() }
-    }
-}
+use crate::workflow::{Activation, Interests, Mode, Probe, Question, Verdict};
 
 /// Questions about the end of a history, which [may be cut short](History::as_of). The workflow's
-/// code runs on the calling thread, where no watchdog guards it.
+/// code runs on the calling thread, where no watchdog guards it. So a run that is stalled because
+/// its code [blocks](crate::StallKind::Blocked) or [crashes](crate::StallKind::Crashing) is not
+/// replayed, and gives [`Error::Stalled`].
 impl Replayer {
     /// Answers a query as the run would have.
     pub fn query<I: Data, A: Data>(
@@ -40,8 +21,7 @@ impl Replayer {
         let payloads = &self.registry.payloads;
         let input = payloads.encode(&input, format_args!("the input of `{}`", query.name))?;
         let probe = Some(Probe { question: Question::Query, name: query.name, input });
-        match Executor::detached(self.registry.clone()).activate(Activation { probe, ..activation })
-        {
+        match self.executor().activate(Activation { probe, ..activation }) {
             Verdict::Answered { answer, .. } => payloads.decode(&answer?, "the answer"),
             Verdict::Stalled(stall) => Err(run.stalled(stall)),
             Verdict::Decided(_) => Err(run.cannot("answer a query")),
@@ -51,15 +31,17 @@ impl Replayer {
     /// What the run's code is open to: nothing, once it has returned.
     pub fn interests(&self, history: &History) -> Result<Interests, Error> {
         let (run, activation) = self.prepare(history)?;
-        let interests = Executor::detached(self.registry.clone()).interests(activation);
+        let interests = self.executor().interests(activation);
         interests.map_err(|stall| run.stalled(stall))
     }
 
     fn prepare(&self, history: &History) -> Result<(Run, Activation), Error> {
-        if self.registry.is_offline() {
-            return Err(Error::Offline("run a workflow's code"));
-        }
+        self.registry.check_online("run a workflow's code")?;
         let run = history.fold()?;
+        run.check_safe_to_replay()?;
+        if let Some(stall) = history.later_stall().filter(|stall| stall.harms_the_process()) {
+            return Err(run.stalled(stall.clone()));
+        }
         let events = (0..).zip(history.events().iter().cloned()).collect();
         let seen = if run.is_halted() { run.seen } else { run.length };
         let activation = Activation {

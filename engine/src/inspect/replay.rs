@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use musher_storage::Store;
+use musher_storage::{Filter, Store};
 
 use super::{History, for_each_run};
-use crate::projection::{Run, read_events};
-use crate::setup::Registry;
-use crate::workflow::{Activation, Executor, Mode, Verdict};
-use crate::{Builder, Error, Event, EventKind, Filter, RunInfo, Stall};
+use crate::model::{Error, Event, EventKind, Stall};
+use crate::projection::{Run, RunInfo, read_events};
+use crate::registry::Registry;
+use crate::workflow::{Activation, Executor, Mode, Verdict, Workflows};
 
 /// Replays histories against this build's workflows. It runs no activity, and records nothing.
 ///
@@ -29,6 +29,7 @@ use crate::{Builder, Error, Event, EventKind, Filter, RunInfo, Stall};
 #[derive(Clone)]
 pub struct Replayer {
     pub(super) registry: Arc<Registry>,
+    workflows: Arc<Workflows>,
 }
 
 /// What [`Replayer::check`] found. It prints as a report.
@@ -42,18 +43,15 @@ pub struct DeployCheck {
     pub stalls: Vec<(RunInfo, Stall)>,
     /// The names of signals that runs have yet to read, and that could not be checked: the
     /// code was not seen to come to them, and their types are not
-    /// [declared](Builder::declare_signal).
+    /// [declared](crate::Builder::declare_signal).
     pub unchecked_signals: BTreeSet<String>,
 }
 
-impl Builder {
-    /// Makes a [`Replayer`] of the registered code, in place of an engine.
-    pub fn replayer(self) -> Result<Replayer, Error> {
-        Ok(Replayer { registry: self.finish()? })
-    }
-}
-
 impl Replayer {
+    pub(crate) fn new(workflows: Arc<Workflows>) -> Self {
+        Self { registry: workflows.registry.clone(), workflows }
+    }
+
     /// Checks that the code asks for what the history records. No activity need be registered.
     ///
     /// A mismatch is an [`Error::Stalled`] that names the event, both sides, and the source line.
@@ -114,8 +112,8 @@ impl Replayer {
         Ok(())
     }
 
-    fn executor(&self) -> Executor {
-        Executor::detached(self.registry.clone())
+    pub(super) fn executor(&self) -> Executor {
+        Executor::detached(self.workflows.clone())
     }
 
     fn activation(&self, run: &Run, events: Vec<Event>, mode: Mode) -> Result<Activation, Stall> {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::History;
 use crate::model::failure::cut;
-use crate::{AttemptEnd, Ending, EventKind, Interruption};
+use crate::model::{AttemptEnd, Ending, EventKind, Interruption};
 
 const LINE_BYTES_MAX: usize = 300;
 
@@ -89,6 +89,7 @@ impl Display for EventKind {
             Self::JobStopped { op, failure: Some(failure), .. } => {
                 write!(f, "op {op}: job could not be stopped: {failure}")
             }
+            Self::CallHeld { op } => write!(f, "op {op}: waits for hung attempts to return"),
             Self::Reseeded { .. } => write!(f, "draws its own random numbers from here"),
         }
     }

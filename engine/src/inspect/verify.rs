@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use musher_storage::backup::Totals;
-use musher_storage::{Store, Summary, Wake};
+use musher_storage::{Filter, Store, Summary, Wake};
 
 use super::for_each_run;
+use crate::model::Error;
 use crate::projection::{Run, read_events};
-use crate::{Error, Filter};
 
 /// Checks every checksum, rebuilds every run from its events, and compares that with the store's
 /// summaries and indexes.

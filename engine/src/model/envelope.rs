@@ -29,7 +29,19 @@ pub(crate) fn encode_into(
 }
 
 fn append(value: &impl Serialize, bytes: &mut Vec<u8>) {
-    let written = bincode::serde::encode_into_std_write(value, bytes, bincode::config::standard());
+    /// Most writes are of one byte, and through `io::Write` each would be a call to `memcpy`.
+    struct Inline<'a>(&'a mut Vec<u8>);
+
+    impl bincode::enc::write::Writer for Inline<'_> {
+        #[inline(always)]
+        fn write(&mut self, bytes: &[u8]) -> Result<(), bincode::error::EncodeError> {
+            self.0.extend_from_slice(bytes);
+            Ok(())
+        }
+    }
+
+    let written =
+        bincode::serde::encode_into_writer(value, Inline(bytes), bincode::config::standard());
     debug_assert!(written.is_ok(), "our own types always encode into memory");
 }
 
@@ -71,7 +83,7 @@ fn decode_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Reuse;
+    use crate::model::Reuse;
 
     #[test]
     fn what_a_later_release_may_write_is_refused_with_the_remedy() {

@@ -3,15 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use musher_storage::{RunKey, Status, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::envelope;
 use super::payload::Payloads;
 use super::seed::Seed;
 use super::start::{ChildStart, Edition, Start};
-use crate::{
-    Error, Failure, FailureKind, Payload, Policy, RunKey, Stall, Status, Timeout, Timestamp,
-};
+use super::{Error, Failure, FailureKind, Payload, Policy, Stall, Timeout, envelope};
 
 /// One entry of a run's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -159,6 +157,10 @@ pub enum EventKind {
     /// A fork's random numbers part from its source's here.
     #[non_exhaustive]
     Reseeded { salt: u64 },
+    /// The call's next attempt has to wait, since its activity has too many
+    /// [hung threads](crate::Limits::hung_threads).
+    #[non_exhaustive]
+    CallHeld { op: u32 },
 }
 
 /// How an attempt ended.
@@ -261,6 +263,17 @@ impl Ending {
             Self::Terminated(reason) => Failure::of(FailureKind::Terminated, reason),
             Self::TimedOut => Failure::timed_out(Timeout::Workflow),
         }))
+    }
+
+    /// What a caller is told of the run `id`. One that has continued is asked only if its successor
+    /// has been purged.
+    pub(crate) fn answer(&self, id: &str) -> Result<Payload, Error> {
+        let result = self.result().ok_or_else(|| Error::NotFound(id.into()))?;
+        result.map_err(|failure| Error::Unsuccessful {
+            id: id.into(),
+            status: self.status(),
+            failure,
+        })
     }
 
     /// Whether the engine ended the run, wherever its code had got to.

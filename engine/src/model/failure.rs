@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Error;
+
 /// Longer messages are cut, since every failed attempt stores its own.
 pub(crate) const MESSAGE_BYTES_MAX: usize = 16 << 10;
 
@@ -218,7 +220,7 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
             causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}")),
         );
         // Another run's failure says as much about this one's chances.
-        if let Some(cause) = error.downcast_ref().and_then(crate::Error::failure) {
+        if let Some(cause) = error.downcast_ref().and_then(Error::failure) {
             (failure.0.code, failure.0.permanent) = (cause.0.code.clone(), cause.0.permanent);
         }
         failure
@@ -252,7 +254,7 @@ mod tests {
     #[test]
     fn a_failure_that_comes_through_a_client_keeps_its_code_and_stays_permanent() {
         let declined = Failure::permanent("no funds").with_code("declined");
-        let failure = Failure::from(crate::Error::Rejected(declined));
+        let failure = Failure::from(Error::Rejected(declined));
         assert_eq!((failure.code(), failure.is_permanent()), (Some("declined"), true));
     }
 }

@@ -2,15 +2,33 @@
 
 pub(crate) mod canonical;
 pub(crate) mod envelope;
-pub(crate) mod event;
+mod error;
+mod event;
 pub(crate) mod failure;
+mod invariant;
 pub(crate) mod json;
-pub(crate) mod names;
+mod limits;
+pub(crate) mod maps;
+mod names;
 pub(crate) mod payload;
-pub(crate) mod policy;
+mod policy;
+mod queue;
 pub(crate) mod request_keys;
-pub(crate) mod retry;
+mod retry;
 pub(crate) mod seed;
-pub(crate) mod stall;
+mod stall;
 pub(crate) mod start;
 pub(crate) mod uptime;
+
+pub use error::Error;
+pub use event::{AttemptEnd, Ending, Event, EventKind, Interruption};
+pub use failure::{Failure, FailureKind, Timeout};
+pub(crate) use invariant::invariant;
+pub use limits::Limits;
+pub use names::{Activity, Query, Signal, Update, Workflow};
+pub use payload::{Codec, Data, Payload};
+pub use policy::{OnCancel, OnInterrupt, OnParentClose, Policy, Reuse};
+pub use queue::Queue;
+pub use retry::Retry;
+pub use stall::{Stall, StallKind};
+pub use start::{ChildStart, Parent, Start};

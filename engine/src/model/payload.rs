@@ -10,9 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::Error;
 use super::canonical::canonical;
 use super::json::{Json, has_wide_integer};
-use crate::Error;
 
 /// No JSON text begins with this byte, so it marks what a codec has encoded.
 const CODED: u8 = 0;

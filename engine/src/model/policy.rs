@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Retry;
+use super::Retry;
 
 /// Retries, timeouts and queueing for an activity. Nothing is mandatory.
 ///

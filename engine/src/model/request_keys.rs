@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
+use musher_storage::RunKey;
+
 use super::seed::{Purpose, Seed};
-use crate::{Event, EventKind, Payload, RunKey};
+use super::{Event, EventKind, Payload};
 
 const OURS: char = '\u{1f}';
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Failure;
+use super::Failure;
 
 /// How often, and how soon, a failed activity is tried again.
 ///

@@ -2,6 +2,7 @@
 
 use std::hash::Hasher;
 
+use musher_storage::RunKey;
 use serde::{Deserialize, Serialize};
 use siphasher::sip128::{Hasher128, SipHasher24};
 
@@ -24,11 +25,11 @@ pub(crate) enum Purpose {
 }
 
 impl Seed {
-    pub(crate) fn idempotency_key(&self, run: crate::RunKey, op: u32) -> String {
+    pub(crate) fn idempotency_key(&self, run: RunKey, op: u32) -> String {
         uuid(self.draw(Purpose::IdempotencyKey, &[run.0, op.into()]))
     }
 
-    pub(crate) fn submission_key(&self, run: crate::RunKey, op: u32, submission: u32) -> String {
+    pub(crate) fn submission_key(&self, run: RunKey, op: u32, submission: u32) -> String {
         uuid(self.draw(Purpose::IdempotencyKey, &[run.0, op.into(), submission.into()]))
     }
 

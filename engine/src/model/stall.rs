@@ -58,6 +58,10 @@ impl Stall {
         Self { kind, message: cut(message.to_string(), MESSAGE_BYTES_MAX) }
     }
 
+    pub(crate) fn harms_the_process(&self) -> bool {
+        matches!(self.kind, StallKind::Blocked | StallKind::Crashing)
+    }
+
     pub(crate) fn unregistered(what: &str, name: &str) -> Self {
         let message = format!("no {what} named `{name}` is registered; deploy a build that has it");
         Self::new(StallKind::Unregistered, message)

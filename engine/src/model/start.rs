@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use musher_storage::{RunKey, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::seed::Seed;
-use crate::{OnCancel, OnParentClose, Payload, Reuse, RunKey, Timestamp};
+use super::{OnCancel, OnParentClose, Payload, Reuse};
 
 /// How a run was started.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use musher_storage::{RunKey, Status, Timestamp};
+
 use super::info::Dropped;
 use super::operation::{ActivityCall, JobStop, Operation, Operations, Phase};
 use super::run::{Closing, Message, OFFLINE_BUILD, Run};
 use crate::model::request_keys::sender_of;
-use crate::{
-    AttemptEnd, Ending, Error, Event, EventKind, Interruption, OnParentClose, RunKey, Start,
-    Status, Timestamp,
+use crate::model::{
+    AttemptEnd, Ending, Error, Event, EventKind, FailureKind, Interruption, OnParentClose, Start,
 };
 
 impl Run {
@@ -82,6 +83,8 @@ impl Run {
                     called_at: at,
                     phase: Phase::Queued { since: at },
                     attempt: 0,
+                    withdrawn: 0,
+                    is_held: false,
                     failures: 0,
                     crashes: 0,
                     round: 0,
@@ -105,6 +108,7 @@ impl Run {
             | EventKind::ProgressReported { op, .. }
             | EventKind::JobSubmitted { op, .. }
             | EventKind::RetryScheduled { op, .. }
+            | EventKind::CallHeld { op }
             | EventKind::RetryDue { op } => {
                 self.operations.change_activity(*op, |call| advance(call, at, kind))?;
             }
@@ -250,8 +254,12 @@ fn advance(call: &mut ActivityCall, at: Timestamp, kind: &EventKind) -> Option<(
     call.phase = match (&call.phase, kind) {
         (Phase::Queued { .. }, EventKind::AttemptStarted { attempt, .. }) => {
             call.attempt = Some(*attempt).filter(|attempt| *attempt == call.attempt + 1)?;
-            call.is_job_stopping = false;
+            (call.is_job_stopping, call.is_held) = (false, false);
             Phase::Running
+        }
+        (&Phase::Queued { since }, EventKind::CallHeld { .. }) => {
+            call.is_held = true;
+            Phase::Queued { since }
         }
         (Phase::Running, EventKind::ProgressReported { progress, .. }) => {
             call.progress = Some(progress.clone());
@@ -262,10 +270,13 @@ fn advance(call: &mut ActivityCall, at: Timestamp, kind: &EventKind) -> Option<(
         }
         // While the call is queued again, the job of an interrupted attempt can still report.
         (_, EventKind::AttemptEnded { end, failed_to_submit, .. }) if call.attempt > 0 => {
-            call.interrupted = matches!(end, AttemptEnd::Interrupted(_));
+            // An attempt that never began decides nothing about the one before it.
+            call.interrupted &= *end == AttemptEnd::Withdrawn;
+            call.interrupted |= matches!(end, AttemptEnd::Interrupted(_));
+            call.is_held = false;
             match end {
                 AttemptEnd::Failed(failure) => {
-                    call.interrupted = failure.kind() == crate::FailureKind::Interrupted;
+                    call.interrupted = failure.kind() == FailureKind::Interrupted;
                     call.failures += 1;
                     call.round += 1;
                     call.submission += u32::from(!failed_to_submit);
@@ -276,6 +287,7 @@ fn advance(call: &mut ActivityCall, at: Timestamp, kind: &EventKind) -> Option<(
                     call.round += 1;
                     call.submission += 1;
                 }
+                AttemptEnd::Withdrawn => call.withdrawn += 1,
                 AttemptEnd::Interrupted(Interruption::Crash) => call.crashes += 1,
                 _ => {}
             }

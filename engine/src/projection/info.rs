@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use musher_storage::Summary;
+use musher_storage::{RunKey, Status, Summary, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::model::envelope;
-use crate::{Error, RunKey, StallKind, Status, Timestamp};
+use crate::model::{Error, StallKind, envelope};
 
 /// The engine's own part of a stored summary.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +43,7 @@ impl Detail {
         bytes
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self, String> {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, String> {
         let (detail, dropped) = envelope::decode_extended(bytes)?;
         Ok(Self { dropped: dropped.unwrap_or_default(), ..detail })
     }

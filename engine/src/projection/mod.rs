@@ -1,8 +1,6 @@
 //! The state of a run, as a pure fold of its events. Live operation and recovery share it.
 
 mod fold;
-#[cfg(feature = "fuzzing")]
-pub(crate) mod fuzzing;
 mod info;
 mod operation;
 mod run;
@@ -14,7 +12,9 @@ pub(crate) use operation::{ActivityCall, JobStop, Operation, Phase};
 pub(crate) use run::{Message, OFFLINE_BUILD, Run};
 pub(crate) use submission::Submission;
 
-use crate::{Error, Event, RunKey};
+use musher_storage::RunKey;
+
+use crate::model::{Error, Event};
 
 /// Decodes events that were read from position `from` of a run's history.
 pub(crate) fn decode_events(

@@ -1,10 +1,13 @@
 //! The operations that a run is waiting on.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
-use crate::{ChildStart, Failure, Payload, Policy, Timestamp};
+use musher_storage::Timestamp;
+
+use crate::model::maps::OpMap;
+use crate::model::{ChildStart, Failure, Payload, Policy};
 
 static DEFAULT_POLICY: LazyLock<Policy> = LazyLock::new(Policy::new);
 
@@ -26,6 +29,10 @@ pub(crate) struct ActivityCall {
     pub(crate) phase: Phase,
     /// The number of the latest attempt.
     pub(crate) attempt: u32,
+    /// Attempts that are known never to have begun.
+    pub(crate) withdrawn: u32,
+    /// Whether the next attempt waits for its activity's hung threads.
+    pub(crate) is_held: bool,
     /// Attempts that count against the retry policy.
     pub(crate) failures: u32,
     /// Crashes since an attempt last came to an end of its own.
@@ -114,7 +121,7 @@ impl ActivityCall {
 /// A run's open operations, with tallies that keep each step's cost independent of their number.
 #[derive(Debug, Default)]
 pub(crate) struct Operations {
-    open: BTreeMap<u32, Operation>,
+    open: OpMap<Operation>,
     tally: Tally,
 }
 
@@ -122,6 +129,7 @@ pub(crate) struct Operations {
 struct Tally {
     alarms: BTreeSet<(Timestamp, u32)>,
     retrying: BTreeSet<u32>,
+    held: BTreeSet<u32>,
     queued: isize,
     in_hand: isize,
 }
@@ -138,6 +146,9 @@ impl Tally {
         if call.failures > 0 {
             set(&mut self.retrying, op, present);
         }
+        if call.is_held {
+            set(&mut self.held, op, present);
+        }
         let step = if present { 1 } else { -1 };
         match call.phase {
             Phase::Queued { .. } => self.queued += step,
@@ -149,18 +160,18 @@ impl Tally {
 
 impl Operations {
     pub(crate) fn get(&self, op: u32) -> Option<&Operation> {
-        self.open.get(&op)
+        self.open.get(op)
     }
 
     pub(crate) fn activity(&self, op: u32) -> Option<&ActivityCall> {
-        match self.open.get(&op)? {
+        match self.open.get(op)? {
             Operation::Activity(call) => Some(call),
             _ => None,
         }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, &Operation)> {
-        self.open.iter().map(|(op, operation)| (*op, operation))
+        self.open.iter()
     }
 
     pub(crate) fn activities(&self) -> impl Iterator<Item = (u32, &ActivityCall)> {
@@ -183,6 +194,10 @@ impl Operations {
         self.activity(*self.tally.retrying.first()?)
     }
 
+    pub(super) fn first_held(&self) -> Option<&ActivityCall> {
+        self.activity(*self.tally.held.first()?)
+    }
+
     pub(super) fn any_queued(&self) -> bool {
         self.tally.queued > 0
     }
@@ -197,7 +212,7 @@ impl Operations {
     }
 
     pub(super) fn remove(&mut self, op: u32) -> Option<Operation> {
-        let operation = self.open.remove(&op)?;
+        let operation = self.open.remove(op)?;
         self.tally.count(op, &operation, false);
         Some(operation)
     }
@@ -207,7 +222,7 @@ impl Operations {
         op: u32,
         change: impl FnOnce(&mut Operation) -> Option<T>,
     ) -> Option<T> {
-        let operation = self.open.get_mut(&op)?;
+        let operation = self.open.get_mut(op)?;
         self.tally.count(op, operation, false);
         let changed = change(operation);
         self.tally.count(op, operation, true);

@@ -4,15 +4,13 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use musher_storage::Summary;
+use musher_storage::{RunKey, Status, Summary, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::info::{Detail, Dropped};
 use super::operation::{JobStop, Operations};
 use crate::model::failure::cut;
-use crate::{
-    ChildStart, Ending, Error, Failure, Parent, Payload, RunKey, Stall, Start, Status, Timestamp,
-};
+use crate::model::{ChildStart, Ending, Error, Failure, Parent, Payload, Stall, Start};
 
 const REASON_BYTES_MAX: usize = 500;
 /// The build that [`Engine::offline`](crate::Engine::offline) records its events under.
@@ -136,10 +134,7 @@ impl Run {
             }
             Some(Closing { ending: Ending::Terminated(reason), .. }) => Some(reason.clone()),
             Some(_) => None,
-            None => self.operations.first_retrying().and_then(|call| {
-                let (name, failure) = (&call.name, call.last_failure.as_ref()?);
-                Some(format!("`{name}` failed (failure {}): {failure}", call.failures))
-            }),
+            None => self.call_trouble(),
         };
         let trouble = trouble.map(|text| cut(text, REASON_BYTES_MAX));
         Detail {
@@ -151,6 +146,18 @@ impl Run {
             has_senders: self.has_senders(),
             dropped: self.dropped,
         }
+    }
+
+    fn call_trouble(&self) -> Option<String> {
+        if let Some(call) = self.operations.first_held() {
+            return Some(format!(
+                "`{}` waits, since too many of its attempts have hung",
+                call.name
+            ));
+        }
+        let call = self.operations.first_retrying()?;
+        let (name, failure) = (&call.name, call.last_failure.as_ref()?);
+        Some(format!("`{name}` failed (failure {}): {failure}", call.failures))
     }
 
     /// A child's result strikes off its start, but a first run that continues sends none.
@@ -194,6 +201,14 @@ impl Run {
 
     pub(crate) fn must_be_open(&self, action: &'static str) -> Result<(), Error> {
         if self.is_open() { Ok(()) } else { Err(self.cannot(action)) }
+    }
+
+    /// Looking at a run must not repeat what hung a thread or killed the process.
+    pub(crate) fn check_safe_to_replay(&self) -> Result<(), Error> {
+        match &self.stall {
+            Some(stall) if stall.harms_the_process() => Err(self.stalled(stall.clone())),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn stalled(&self, stall: Stall) -> Error {

@@ -1,6 +1,6 @@
 //! What became of the attempts that share a token.
 
-use crate::{AttemptEnd, Event, EventKind};
+use crate::model::{AttemptEnd, Event, EventKind};
 
 /// The attempts of a call from one void token to the next. One that is cut short, or fails to
 /// submit its job, leaves its token to the attempt after it.

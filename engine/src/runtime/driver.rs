@@ -1,56 +1,57 @@
-//! The loop that feeds the core and runs workflow code.
+//! The loop that feeds the shard and runs workflow code.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
-use musher_storage::{Partition, Store};
+use musher_storage::{Partition, Store, Timestamp};
 
-use super::crew::Crew;
-use super::inbox::{Inbox, Notice};
+use super::inbox::{Inbox, Input};
 use super::reader::Reader;
+use super::resources::Resources;
 use super::watchdog::Watch;
 use super::workers::Workers;
 use super::writer::Writer;
-use crate::client::{Link, Request};
-use crate::core::{self, Core};
+use crate::model::Error;
 use crate::model::seed::Seed;
 use crate::model::uptime::Uptime;
+use crate::request::{Link, Request};
+use crate::shard::{Notice, Shard};
 use crate::workflow::Executor;
-use crate::{Error, Timestamp};
 
 /// Requests and steps in one round, after which attempts' reports get their turn.
 const ROUND: usize = 256;
 /// Inputs after which the writer is offered a commit, even in the middle of a round. Runs would
-/// otherwise bunch into one wave, for which the core, the writer and the pool work only in turn.
+/// otherwise bunch into one wave, for which the shard, the writer and the pool work only in turn.
 const WAVE: usize = 256;
 /// Timers follow the wall clock, which can step forward while we sleep.
 const NAP_MAX: Duration = Duration::from_secs(30);
 
-/// Takes what a partition's core has to tell the others.
-type Outlet = Box<dyn Fn(Vec<(Partition, core::Notice)>) + Send>;
+/// Takes what a partition's shard has to tell the others.
+type Outlet = Box<dyn Fn(Vec<(Partition, Notice)>) + Send>;
 
 /// All of the engine that must outlive a thread which workflow code has blocked.
 pub(crate) struct Driver {
-    core: Core,
+    shard: Shard,
     inbox: Arc<Inbox>,
     writer: Writer,
-    /// Kept here if this is the engine's only core, so that the store is let go with it.
+    workers: Workers,
+    /// Kept here if this is the engine's only shard, so that the store is let go with it.
     pub(super) reader: Option<Reader>,
     outlet: Option<Outlet>,
     /// In reverse order.
-    notices: Vec<Notice>,
+    inputs: Vec<Input>,
     requests: VecDeque<Request>,
     steps_left: usize,
     inputs_since_offer: usize,
-    stage: Stage,
+    phase: Phase,
     /// Dropped last, which tells the engine's owner that the store has been let go.
     _alive: crossbeam_channel::Sender<()>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum Phase {
     Running,
     /// No attempt is started before this time, in the hope that those running will end.
     HandingOver(Instant),
@@ -64,24 +65,28 @@ impl Driver {
     /// The receiver is disconnected once the driver has ended.
     pub(crate) fn new(
         store: Arc<dyn Store>,
-        crew: &Crew,
+        resources: &Resources,
     ) -> Result<(Box<Self>, Receiver<()>), Error> {
-        let core =
-            Core::open(store.clone(), crew.registry.clone(), fresh_seed()?, Timestamp::now())?;
-        let inbox = Arc::new(Inbox::new(crew));
-        let writer = Writer::start(store, inbox.clone(), Workers::new(crew, inbox.clone()))?;
+        let inbox = Arc::new(Inbox::new(resources));
+        let (registry, woken) = (resources.service.registry.clone(), inbox.clone());
+        let dispatch = resources.dispatcher.add_shard(move || woken.post(Input::Dispatch));
+        let shard =
+            Shard::open(store.clone(), registry, dispatch, fresh_seed()?, Timestamp::now())?;
+        let workers = Workers::new(resources, inbox.clone());
+        let writer = Writer::start(store, inbox.clone(), workers.clone())?;
         let (held, alive) = crossbeam_channel::bounded(0);
         let driver = Box::new(Self {
-            core,
+            shard,
             inbox,
             writer,
+            workers,
             reader: None,
             outlet: None,
-            notices: Vec::new(),
+            inputs: Vec::new(),
             requests: VecDeque::new(),
             steps_left: 0,
             inputs_since_offer: 0,
-            stage: Stage::Running,
+            phase: Phase::Running,
             _alive: held,
         });
         Ok((driver, alive))
@@ -97,9 +102,9 @@ impl Driver {
 
     /// Commits the note that this process has begun, before workflow code can kill it.
     pub(crate) fn begin(&mut self) {
-        if let Some(commit) = self.core.poll_commit() {
+        if let Some(commit) = self.shard.poll_commit() {
             self.writer.write_and_wait(commit);
-            self.core.handle_committed();
+            self.shard.handle_committed();
         }
     }
 
@@ -110,18 +115,18 @@ impl Driver {
             Err(error) => return self.inbox.fail(error),
         };
         let inbox = self.inbox.clone();
-        let alarm = Arc::new(move |run| inbox.post(Notice::ForeignWake(run)));
-        let mut executor = Executor::new(self.inbox.registry(), watch.progress(), alarm);
+        let alarm = Arc::new(move |run| inbox.post(Input::ForeignWake(run)));
+        let mut executor = Executor::new(self.inbox.workflows(), watch.progress(), alarm);
         while self.next_input() {
-            while let Some(task) = self.core.poll_task() {
-                if let Some(commit) = self.core.precaution(&task) {
+            while let Some(task) = self.shard.poll_task() {
+                if let Some(commit) = self.shard.precaution(&task) {
                     self.writer.write_and_wait(commit);
                 }
                 let Some((driver, verdict)) = watch.guard(self, || executor.perform(task)) else {
                     return;
                 };
                 self = driver;
-                verdict.into_iter().for_each(|verdict| self.core.handle_verdict(verdict));
+                verdict.into_iter().for_each(|verdict| self.shard.handle_verdict(verdict));
             }
         }
         // Before the executor, whose futures' destructors are users' code and may be slow.
@@ -129,23 +134,23 @@ impl Driver {
     }
 
     fn take_over(mut self: Box<Self>) {
-        self.core.handle_blocked();
+        self.shard.handle_blocked();
         self.run();
     }
 
-    /// Gives the core one thing to do. Reports go before alarms, so that an attempt which ended
+    /// Gives the shard one thing to do. Reports go before alarms, so that an attempt which ended
     /// in time is not timed out. Returns false when the engine is to end.
     fn next_input(&mut self) -> bool {
-        self.core.set_time(Timestamp::now(), Uptime::now());
+        self.shard.set_time(Timestamp::now(), Uptime::now());
         self.inputs_since_offer += 1;
         if self.inputs_since_offer > WAVE {
             self.hear_from_writer();
             self.offer_commit();
-        } else if let Some(notice) = self.notices.pop() {
-            self.handle(notice);
-        } else if let Some(request) = self.requests.pop_front_if(|_| self.core.has_room()) {
-            request(&mut self.core);
-        } else if self.steps_left > 0 && self.core.step() {
+        } else if let Some(input) = self.inputs.pop() {
+            self.handle(input);
+        } else if let Some(request) = self.requests.pop_front_if(|_| self.shard.has_room()) {
+            request(&mut self.shard);
+        } else if self.steps_left > 0 && self.shard.step() {
             self.steps_left -= 1;
         } else {
             return self.end_round();
@@ -153,89 +158,91 @@ impl Driver {
         true
     }
 
-    fn handle(&mut self, notice: Notice) {
-        match notice {
-            Notice::Report(report) => self.core.handle_report(report),
-            Notice::ForeignWake(run) => self.core.handle_foreign_wake(run),
-            Notice::Shutdown(until) => {
-                self.stage = Stage::Draining(until);
-                self.core.begin_shutdown();
+    fn handle(&mut self, input: Input) {
+        match input {
+            Input::Report(report) => self.shard.handle_report(report),
+            Input::ForeignWake(run) => self.shard.handle_foreign_wake(run),
+            Input::Shutdown(until) => {
+                self.phase = Phase::Draining(until);
+                self.shard.begin_shutdown();
             }
-            Notice::HandOver(until) if self.stage == Stage::Running => {
-                self.stage = Stage::HandingOver(until);
-                self.core.hold_attempts(true);
+            Input::HandOver(until) if self.phase == Phase::Running => {
+                self.phase = Phase::HandingOver(until);
+                self.shard.hold_work(true);
             }
-            Notice::HandOver(_) => {}
+            Input::HandOver(_) | Input::Dispatch => {}
         }
     }
 
     fn hear_from_writer(&mut self) {
-        if self.core.is_writing() && self.inbox.take_committed() {
-            self.core.handle_committed();
+        if self.shard.is_writing() && self.inbox.take_committed() {
+            self.shard.set_time(Timestamp::now(), Uptime::now());
+            self.shard.handle_committed();
         }
     }
 
     /// Commits what has gathered, if the writer is free.
     fn offer_commit(&mut self) {
         self.inputs_since_offer = 0;
-        if let Some(commit) = self.core.poll_commit() {
+        if let Some(commit) = self.shard.poll_commit() {
             self.writer.write(commit);
         }
     }
 
     /// Offers a commit, and fetches more input.
     fn end_round(&mut self) -> bool {
-        if let Stage::HandingOver(until) = self.stage {
-            if !self.core.is_any_work_out() {
+        if let Phase::HandingOver(until) = self.phase {
+            if !self.shard.is_any_work_out() {
                 self.inbox.shut_down(None);
             } else if until <= Instant::now() {
-                self.stage = Stage::Running;
-                self.core.hold_attempts(false);
+                self.phase = Phase::Running;
+                self.shard.hold_work(false);
             }
         }
-        if let Stage::Draining(until) = self.stage {
+        if let Phase::Draining(until) = self.phase {
             let is_late = until.is_some_and(|until| until <= Instant::now());
-            let is_quiet = !self.core.is_any_work_out()
+            let is_quiet = !self.shard.is_any_work_out()
                 && self.requests.is_empty()
                 && !self.inbox.has_requests();
             if is_late || is_quiet {
-                self.stage = Stage::Closing;
-                self.core.finish_shutdown();
+                self.phase = Phase::Closing;
+                self.shard.finish_shutdown();
                 return true;
             }
         }
-        if let Some(outlet) = &self.outlet {
-            outlet(self.core.poll_notices());
-        }
         self.offer_commit();
-        if let Some(cause) = self.core.fault() {
+        if let Some(outlet) = &self.outlet {
+            outlet(self.shard.poll_notices());
+        }
+        if let Some(cause) = self.shard.fault() {
             self.inbox.fail(cause);
         }
-        if self.stage == Stage::Closing && !self.core.is_writing() {
+        if self.phase == Phase::Closing && !self.shard.is_writing() {
             return false;
         }
-        let wanted = if self.core.has_room() { ROUND - self.requests.len() } else { 0 };
+        let wanted = if self.shard.has_room() { ROUND - self.requests.len() } else { 0 };
         let patience = self.patience();
-        let is_sound = self.inbox.take(&mut self.notices, &mut self.requests, wanted, patience);
+        let is_sound = self.inbox.take(&mut self.inputs, &mut self.requests, wanted, patience);
         self.hear_from_writer();
-        self.notices.reverse();
+        self.inputs.reverse();
         self.steps_left = ROUND;
         is_sound
     }
 
     /// How long there is nothing to do, unless input comes.
     fn patience(&self) -> Duration {
-        if self.steps_left == 0 || (!self.requests.is_empty() && self.core.has_room()) {
+        if self.steps_left == 0 || (!self.requests.is_empty() && self.shard.has_room()) {
             return Duration::ZERO;
         }
-        let alarm = self.core.poll_deadline().map(|time| time.since(Timestamp::now()).min(NAP_MAX));
-        let stage_ends = match self.stage {
-            Stage::HandingOver(until) => Some(until),
-            Stage::Draining(until) => until,
-            Stage::Running | Stage::Closing => None,
+        let alarm =
+            self.shard.poll_deadline().map(|time| time.since(Timestamp::now()).min(NAP_MAX));
+        let phase_ends = match self.phase {
+            Phase::HandingOver(until) => Some(until),
+            Phase::Draining(until) => until,
+            Phase::Running | Phase::Closing => None,
         };
-        let stage_ends = stage_ends.map(|until| until.saturating_duration_since(Instant::now()));
-        alarm.into_iter().chain(stage_ends).min().unwrap_or(Duration::MAX)
+        let phase_ends = phase_ends.map(|until| until.saturating_duration_since(Instant::now()));
+        alarm.into_iter().chain(phase_ends).min().unwrap_or(Duration::MAX)
     }
 }
 
@@ -245,7 +252,7 @@ impl Drop for Driver {
             self.inbox.fail("one of the engine's own checks failed; please report this as a bug");
         }
         self.inbox.close();
-        self.core.abandon_work();
+        self.workers.release(self.shard.abandon_work());
         self.inbox.discard_requests();
     }
 }

@@ -9,12 +9,13 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use musher_storage::Store;
 
 use super::HostRuntime;
-use super::crew::Crew;
 use super::driver::Driver;
 use super::reader::Reader;
-use crate::client::Link;
-use crate::setup::Registry;
-use crate::{Builder, Client, Error};
+use super::resources::Resources;
+use crate::client::Client;
+use crate::model::Error;
+use crate::request::Link;
+use crate::service::Service;
 
 /// Attempts get a second to stop, and the store has the rest to close.
 const DROP_GRACE: Duration = Duration::from_secs(1);
@@ -48,20 +49,6 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Begins to describe an engine.
-    pub fn builder() -> Builder {
-        Builder::new()
-    }
-
-    /// Opens a store whose service is down, to steer its runs without the service's code.
-    ///
-    /// Requests are recorded, and the next real engine acts on them. No run is started, resumed
-    /// or stalled meanwhile, and values are not checked against their types. A request that
-    /// cannot do without the code is an [`Error::Offline`]. To only look, use [`Client::reader`].
-    pub fn offline(store: Arc<dyn Store>) -> Result<Self, Error> {
-        Builder::offline().open_store(store)
-    }
-
     /// A client to hand to other threads and tasks.
     pub fn client(&self) -> Client {
         self.client.clone()
@@ -90,17 +77,17 @@ impl Engine {
 
     pub(crate) fn start_on(
         store: Arc<dyn Store>,
-        registry: Arc<Registry>,
+        service: Service,
         runtime: HostRuntime,
     ) -> Result<Self, Error> {
         let reader = Reader::start(store.clone())?;
-        let crew = Crew::start(registry, runtime, reader.reads())?;
-        let (mut driver, alive) = Driver::new(store, &crew)?;
+        let resources = Resources::start(service, runtime, reader.reads(), false)?;
+        let (mut driver, alive) = Driver::new(store, &resources)?;
         let inbox = driver.inbox();
         driver.reader = Some(reader);
         driver.begin();
-        inbox.health()?;
-        super::spawn("driver", move || driver.run())?;
+        inbox.check_open()?;
+        super::threads::spawn("driver", move || driver.run())?;
         Ok(Self::new(Client::new(inbox.clone()), alive, move |until| inbox.shut_down(until)))
     }
 

@@ -7,8 +7,9 @@ pub(crate) use present::HostRuntime;
 
 #[cfg(not(feature = "tokio"))]
 mod absent {
-    use crate::setup::Registry;
-    use crate::{Attempt, Error};
+    use crate::activity::Attempt;
+    use crate::model::Error;
+    use crate::registry::Registry;
 
     #[derive(Clone, Default)]
     pub(crate) struct HostRuntime(());
@@ -28,13 +29,15 @@ mod present {
     use std::future::poll_fn;
     use std::task::Poll;
 
+    use musher_storage::Timestamp;
     use musher_worker::catch_panic;
     use tokio::runtime::Handle;
     use tracing::Instrument;
 
-    use crate::activity::{Body, Outcome};
-    use crate::setup::Registry;
-    use crate::{Attempt, Error, Timestamp};
+    use crate::activity::{Attempt, Body};
+    use crate::model::Error;
+    use crate::registry::Registry;
+    use crate::work::Outcome;
 
     #[derive(Clone, Default)]
     pub(crate) struct HostRuntime(Option<Handle>);
@@ -50,7 +53,7 @@ mod present {
 
         pub(crate) fn or_current(self, registry: &Registry) -> Result<Self, Error> {
             let handle = self.0.or_else(|| Handle::try_current().ok());
-            match registry.activities.values().find(|def| def.is_async()) {
+            match registry.activities.iter().find(|def| def.is_async) {
                 Some(def) if handle.is_none() => Err(Error::Invalid(format!(
                     "activity `{}` is async, but there is no tokio runtime; open the engine inside \
                      one, or pass one to `Builder::runtime`",
@@ -98,10 +101,10 @@ mod present {
 
     /// Gives `None` if the attempt is dropped before it ends.
     async fn run_while_wanted(attempt: &Attempt) -> Option<Result<Outcome, String>> {
-        let Body::Async(code) = &attempt.work().def.body else { return None };
+        let Body::Async(code) = &attempt.def().body else { return None };
         let mut running = Box::pin(async { code(attempt.clone()).await });
         poll_fn(|cx| match catch_panic(|| running.as_mut().poll(cx)) {
-            Ok(Poll::Pending) => attempt.work().line.interest.poll_stop(cx.waker()).map(|_| None),
+            Ok(Poll::Pending) => attempt.work().handle.interest.poll_stop(cx.waker()).map(|_| None),
             Ok(Poll::Ready(outcome)) => Poll::Ready(Some(Ok(outcome))),
             Err(message) => Poll::Ready(Some(Err(message))),
         })

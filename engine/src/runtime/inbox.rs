@@ -4,26 +4,34 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use musher_storage::{RunKey, Timestamp};
 use musher_worker::Control;
 use parking_lot::{Condvar, Mutex};
 
-use super::HostRuntime;
-use super::crew::Crew;
+use super::host_runtime::HostRuntime;
 use super::reader::Reads;
-use crate::activity::{Host, Outcome, Report};
-use crate::client::{Length, Link, Read, Request};
+use super::resources::Resources;
+use crate::activity::{ActivityDef, Host};
+use crate::client::Client;
+use crate::dispatch::Dispatcher;
+use crate::model::Error;
 use crate::model::payload::Payloads;
 use crate::model::uptime::Uptime;
-use crate::setup::Registry;
-use crate::{Client, Error, RunKey, Timestamp};
+use crate::registry::Registry;
+use crate::request::{Length, Link, Read, Request};
+use crate::service::Service;
+use crate::work::{Outcome, Report};
+use crate::workflow::Workflows;
 
 /// What a request costs beyond its values.
 const REQUEST_BYTES: usize = 512;
 
 /// Input that is bounded by the work handed out, and so is never refused.
-pub(crate) enum Notice {
+pub(crate) enum Input {
     Report(Report),
     ForeignWake(RunKey),
+    /// The dispatcher may have work for this shard to start.
+    Dispatch,
     /// Attempts have until this time to end.
     Shutdown(Option<Instant>),
     /// End if, by this time, no attempt is running.
@@ -31,7 +39,8 @@ pub(crate) enum Notice {
 }
 
 pub(crate) struct Inbox {
-    registry: Arc<Registry>,
+    service: Service,
+    dispatcher: Dispatcher,
     state: Mutex<State>,
     filled: Condvar,
     reads: Reads,
@@ -42,8 +51,8 @@ pub(crate) struct Inbox {
 
 #[derive(Default)]
 struct State {
-    notices: Vec<Notice>,
-    /// The writer has finished a commit. It is no notice, so that it need not wait behind them.
+    inputs: Vec<Input>,
+    /// The writer has finished a commit. It is no input, so that it need not wait behind them.
     committed: bool,
     requests: VecDeque<(usize, Request)>,
     request_bytes: usize,
@@ -54,19 +63,20 @@ struct State {
 }
 
 impl Inbox {
-    pub(super) fn new(crew: &Crew) -> Self {
+    pub(super) fn new(resources: &Resources) -> Self {
         Self {
-            registry: crew.registry.clone(),
+            service: resources.service.clone(),
+            dispatcher: resources.dispatcher.clone(),
             state: Mutex::default(),
             filled: Condvar::new(),
-            reads: crew.reads.clone(),
-            group: crew.group.clone(),
-            runtime: crew.runtime.clone(),
+            reads: resources.reads.clone(),
+            group: resources.group.clone(),
+            runtime: resources.runtime.clone(),
         }
     }
 
-    pub(crate) fn post(&self, notice: Notice) {
-        self.state.lock().notices.push(notice);
+    pub(crate) fn post(&self, input: Input) {
+        self.state.lock().inputs.push(input);
         self.filled.notify_one();
     }
 
@@ -83,7 +93,7 @@ impl Inbox {
     /// Attempts have until this time to end.
     pub(crate) fn shut_down(&self, until: Option<Instant>) {
         self.close();
-        self.post(Notice::Shutdown(until));
+        self.post(Input::Shutdown(until));
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -127,21 +137,21 @@ impl Inbox {
         drop(unanswered);
     }
 
-    /// Moves all notices and some requests into the buffers. With none, waits up to `patience`.
+    /// Moves all inputs and some requests into the buffers. With none, waits up to `patience`.
     /// Returns false once the engine has failed.
     pub(super) fn take(
         &self,
-        notices: &mut Vec<Notice>,
+        inputs: &mut Vec<Input>,
         requests: &mut VecDeque<Request>,
         wanted: usize,
         patience: Duration,
     ) -> bool {
         let mut state = self.state.lock();
-        let is_empty = state.notices.is_empty() && (wanted == 0 || state.requests.is_empty());
+        let is_empty = state.inputs.is_empty() && (wanted == 0 || state.requests.is_empty());
         if is_empty && !state.committed && !patience.is_zero() && !state.has_failed() {
             self.filled.wait_for(&mut state, patience);
         }
-        std::mem::swap(notices, &mut state.notices);
+        std::mem::swap(inputs, &mut state.inputs);
         let State { requests: queued, request_bytes, .. } = &mut *state;
         for (bytes, request) in queued.drain(..wanted.min(queued.len())) {
             *request_bytes -= bytes;
@@ -160,21 +170,25 @@ impl State {
         matches!(self.closed, Some(Error::Stopped(_)))
     }
 
-    fn health(&self) -> Result<(), Error> {
+    fn check_open(&self) -> Result<(), Error> {
         self.closed.clone().map_or(Ok(()), Err)
     }
 }
 
 impl Link for Inbox {
     fn registry(&self) -> Arc<Registry> {
-        self.registry.clone()
+        self.service.registry.clone()
+    }
+
+    fn workflows(&self) -> Arc<Workflows> {
+        self.service.workflows.clone()
     }
 
     fn submit(&self, bytes: usize, request: Request) -> Result<(), Error> {
         let (bytes, mut state) = (bytes + REQUEST_BYTES, self.state.lock());
-        state.health()?;
+        state.check_open()?;
         if !state.requests.is_empty()
-            && state.request_bytes + bytes > self.registry.limits.request_bytes
+            && state.request_bytes + bytes > self.service.registry.limits.request_bytes
         {
             return Err(Error::Overloaded);
         }
@@ -186,12 +200,16 @@ impl Link for Inbox {
     }
 
     fn read(&self, length: Length, read: Read) -> Result<(), Error> {
-        self.health()?;
+        self.check_open()?;
         self.reads.add(length, read)
     }
 
+    fn check_open(&self) -> Result<(), Error> {
+        self.state.lock().check_open()
+    }
+
     fn health(&self) -> Result<(), Error> {
-        self.state.lock().health()
+        self.check_open().and_then(|()| self.dispatcher.health())
     }
 }
 
@@ -212,7 +230,7 @@ impl Host for Inbox {
         let is_success = matches!(report, Report::Ended { outcome: Outcome::Done(_), .. });
         let mut state = self.state.lock();
         let is_over = state.is_over;
-        state.notices.push(Notice::Report(report));
+        state.inputs.push(Input::Report(report));
         drop(state);
         self.filled.notify_one();
         if is_success && is_over {
@@ -222,7 +240,11 @@ impl Host for Inbox {
     }
 
     fn payloads(&self) -> &Payloads {
-        &self.registry.payloads
+        &self.service.registry.payloads
+    }
+
+    fn activities(&self) -> &[ActivityDef] {
+        &self.service.activities
     }
 
     /// Once a group has gone, this inbox is closed too, and says so.

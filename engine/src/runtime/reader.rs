@@ -1,4 +1,4 @@
-//! The thread that reads the store for callers, so that neither they nor the core wait on a disk.
+//! The thread that reads the store for callers, so that neither they nor the shard wait on a disk.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -7,8 +7,8 @@ use crossbeam_channel::{Receiver, Sender};
 use musher_storage::Store;
 use musher_worker::catch_panic;
 
-use crate::Error;
-use crate::client::{Length, Read};
+use crate::model::Error;
+use crate::request::{Length, Read};
 
 const QUEUED_MAX: usize = 1 << 17;
 
@@ -34,7 +34,7 @@ impl Reads {
 impl Reader {
     pub(crate) fn start(store: Arc<dyn Store>) -> Result<Self, Error> {
         let (reads, queued) = crossbeam_channel::unbounded();
-        let thread = super::spawn("reader", move || serve(&*store, queued))?;
+        let thread = super::threads::spawn("reader", move || serve(&*store, queued))?;
         Ok(Self { reads: Reads(reads), thread: Some(thread) })
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::Error;
+use crate::model::Error;
 
 /// Counting ticks, and not elapsed time, keeps a suspended process from looking blocked.
 const TICK: Duration = Duration::from_millis(250);
@@ -35,7 +35,7 @@ impl<T: Send + 'static> Watch<T> {
         let slot = Mutex::new(Slot { held: None, dozing: false, over: false });
         let shared = Arc::new(Shared { slot, changed: Condvar::new(), progress: Arc::default() });
         let watched = shared.clone();
-        super::spawn("watchdog", move || {
+        super::threads::spawn("watchdog", move || {
             watched.wait_for_blockage().into_iter().for_each(take_over)
         })?;
         Ok(Self(shared))

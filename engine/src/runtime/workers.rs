@@ -1,15 +1,15 @@
-//! Carrying out the effects of a durable commit.
+//! Releasing what a durable commit has deferred.
 
 use std::sync::Arc;
 
 use musher_worker::Pool;
 
-use super::HostRuntime;
-use super::crew::Crew;
-use crate::Attempt;
-use crate::activity::Host;
-use crate::core::Effect;
+use super::host_runtime::HostRuntime;
+use super::resources::Resources;
+use crate::activity::{Attempt, Host};
+use crate::commit::Deferred;
 
+#[derive(Clone)]
 pub(super) struct Workers {
     pool: Arc<Pool<Attempt>>,
     runtime: HostRuntime,
@@ -17,29 +17,22 @@ pub(super) struct Workers {
 }
 
 impl Workers {
-    pub(super) fn new(crew: &Crew, host: Arc<dyn Host>) -> Self {
-        Self { pool: crew.pool.clone(), runtime: crew.runtime.clone(), host }
+    pub(super) fn new(resources: &Resources, host: Arc<dyn Host>) -> Self {
+        Self { pool: resources.pool.clone(), runtime: resources.runtime.clone(), host }
     }
 
-    pub(super) fn release(&self, effects: Vec<Effect>) {
-        let (mut blocking, mut replies) = (Vec::new(), Vec::new());
-        for effect in effects {
-            match effect {
-                Effect::Reply(reply) => replies.push(reply),
-                Effect::Run(work) if work.is_async() => {
-                    self.runtime.spawn(Attempt::new(work, self.host.clone()))
-                }
-                Effect::Run(work) => blocking.push(Attempt::new(work, self.host.clone())),
-                Effect::LoseInterest(line) => line.lose_interest(),
-                Effect::Stop { line, reason, abandoned } => {
-                    line.stop(reason, abandoned);
-                    if abandoned {
-                        self.pool.write_off(&line.control);
-                    }
+    pub(super) fn release(&self, deferred: Deferred) {
+        deferred.written_off.iter().for_each(|work| self.pool.write_off(work));
+        deferred.release(|work| {
+            let mut blocking = Vec::with_capacity(work.len());
+            for attempt in work.into_iter().map(|work| Attempt::new(work, self.host.clone())) {
+                if attempt.work().is_async {
+                    self.runtime.spawn(attempt);
+                } else {
+                    blocking.push(attempt);
                 }
             }
-        }
-        self.pool.submit(blocking);
-        replies.into_iter().for_each(|reply| reply());
+            self.pool.submit(blocking);
+        });
     }
 }

@@ -10,10 +10,10 @@ use musher_worker::catch_panic;
 
 use super::inbox::Inbox;
 use super::workers::Workers;
-use crate::Error;
-use crate::client::Link;
-use crate::core::Commit;
+use crate::commit::Commit;
 use crate::meters::CommitMeters;
+use crate::model::Error;
+use crate::request::Link;
 
 pub(super) struct Writer {
     orders: Option<Sender<Order>>,
@@ -22,7 +22,7 @@ pub(super) struct Writer {
 
 struct Order {
     commit: Commit,
-    /// Dropped when the commit is over. With none, the core is told.
+    /// Dropped when the commit is over. With none, the shard is told.
     waiter: Option<Sender<()>>,
 }
 
@@ -35,7 +35,7 @@ impl Writer {
         let (orders, queued) = crossbeam_channel::unbounded();
         let registry = inbox.registry();
         let mut meters = CommitMeters::new(&*store);
-        let thread = super::spawn("writer", move || {
+        let thread = super::threads::spawn("writer", move || {
             for Order { commit, waiter } in queued {
                 registry.before_purging(&commit.purged);
                 let began = Instant::now();
@@ -43,12 +43,13 @@ impl Writer {
                 if let Err(cause) = make_durable(&*store, &commit) {
                     return inbox.fail(cause);
                 }
-                let took = began.elapsed();
+                meters.record(&*store, &commit.batch, began.elapsed());
+                // First, so that the shard can use its memory again.
+                drop(commit.batch);
                 if waiter.is_none() {
                     inbox.post_committed();
                 }
-                workers.release(commit.effects);
-                meters.record(&*store, &commit.batch, took);
+                workers.release(commit.deferred);
             }
         })?;
         Ok(Self { orders: Some(orders), thread: Some(thread) })
@@ -58,7 +59,7 @@ impl Writer {
         self.send(Order { commit, waiter: None });
     }
 
-    /// Writes a commit that the core does not wait to hear of.
+    /// Writes a commit that the shard does not wait to hear of.
     pub(super) fn write_and_wait(&self, commit: Commit) {
         let (waiter, over) = bounded(0);
         self.send(Order { commit, waiter: Some(waiter) });
@@ -67,7 +68,9 @@ impl Writer {
 
     /// If the thread has gone, the inbox already knows why.
     fn send(&self, order: Order) {
-        self.orders.as_ref().map(|orders| orders.send(order));
+        if let Some(orders) = &self.orders {
+            _ = orders.send(order);
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 use super::time::stored_as_text;
 use super::{Cron, parse_duration};
-use crate::Error;
+use crate::model::Error;
 
 /// How often a schedule ticks. It parses from a cron expression, a preset such as `@daily`, a
 /// duration such as `10m` or `PT600S`, `@once`, or `none`.

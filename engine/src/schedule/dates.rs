@@ -1,8 +1,9 @@
 //! A stretch of a timetable's runs.
 
+use musher_storage::Timestamp;
+
 use super::time::INSTANT;
 use super::{Occurrence, Timetable};
-use crate::Timestamp;
 
 /// Consecutive runs of a [`Timetable`], worked out one at a time from either end.
 #[derive(Clone, Debug)]
@@ -21,14 +22,14 @@ impl<'a> Dates<'a> {
 
     /// How many are left, without going through them one by one.
     pub fn total(&self) -> u64 {
-        self.first.map_or(0, |first| self.timetable.grid(first).count(first, self.limit))
+        self.first.map_or(0, |first| self.timetable.ticks(first).count(first, self.limit))
     }
 
     pub(super) fn due_by(mut self, now: Timestamp) -> Self {
         if !self.timetable.joins_ticks() {
             self.limit = self.limit.min(now);
         } else if let Some(first) = self.first {
-            self.stop_before(self.timetable.grid(first).at_or_before(now).unwrap_or(first));
+            self.stop_before(self.timetable.ticks(first).at_or_before(now).unwrap_or(first));
         }
         self
     }
@@ -36,7 +37,7 @@ impl<'a> Dates<'a> {
     /// Leaves out `run`, which is one of these, and those before it.
     pub(super) fn following(mut self, run: Occurrence) -> Self {
         let tick = self.tick_of(run);
-        self.first = self.timetable.grid(tick).after(tick);
+        self.first = self.timetable.ticks(tick).after(tick);
         self
     }
 
@@ -61,7 +62,7 @@ impl Iterator for Dates<'_> {
 
     fn next(&mut self) -> Option<Occurrence> {
         let tick = self.first.filter(|tick| *tick <= self.limit)?;
-        self.first = self.timetable.grid(tick).after(tick);
+        self.first = self.timetable.ticks(tick).after(tick);
         self.timetable.run_at(tick)
     }
 }
@@ -69,7 +70,7 @@ impl Iterator for Dates<'_> {
 impl DoubleEndedIterator for Dates<'_> {
     fn next_back(&mut self) -> Option<Occurrence> {
         let first = self.first.filter(|tick| *tick <= self.limit)?;
-        let tick = self.timetable.grid(first).at_or_before(self.limit)?;
+        let tick = self.timetable.ticks(first).at_or_before(self.limit)?;
         self.stop_before(tick);
         // The last tick of the calendar begins no interval.
         self.timetable.run_at(tick).or_else(|| self.next_back())

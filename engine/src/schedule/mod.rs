@@ -26,9 +26,9 @@
 mod cadence;
 mod cron;
 mod dates;
-mod grid;
 mod run;
 mod service;
+mod ticks;
 mod time;
 mod timetable;
 mod traps;
@@ -38,8 +38,8 @@ pub use cron::Cron;
 pub use dates::Dates;
 pub use run::{RunKind, ScheduledRun, logical_date_of, run_id, schedule_of};
 pub use service::{
-    Backfill, BackfillProgress, DryRun, Overlap, PlannedDate, Reprocess, Schedule, ScheduleHandle,
-    ScheduleStatus, Trigger, within_limit,
+    Backfill, BackfillProgress, Cell, DryRun, Grid, Overlap, PlannedDate, Reprocess, Schedule,
+    ScheduleHandle, ScheduleStatus, Trigger, within_limit,
 };
 pub use time::{Zone, parse_duration, parse_time};
 pub use timetable::{Fire, Occurrence, Timetable};

@@ -6,10 +6,10 @@ use std::ops::Deref;
 
 use jiff::Zoned;
 use jiff::civil::Date;
+use musher_storage::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Occurrence, Timetable, Zone};
-use crate::Timestamp;
 
 /// The id of a schedule's run for a logical date, such as `sales@2021-03-07T00:00:00Z`.
 ///
@@ -88,11 +88,11 @@ impl ScheduledRun {
         started_at: Timestamp,
     ) -> Self {
         let date = occurrence.logical_date;
-        let (grid, reach) = (timetable.grid(date + timetable.reach()), timetable.reach());
+        let (ticks, reach) = (timetable.ticks(date + timetable.reach()), timetable.reach());
         let (previous_date, next_date) = match kind {
             RunKind::Manual => (Some(date), Some(date)),
-            _ if timetable.joins_ticks() => (grid.before(date), Some(occurrence.interval_end)),
-            _ => (None, grid.after(date + reach).map(|tick| tick - reach)),
+            _ if timetable.joins_ticks() => (ticks.before(date), Some(occurrence.interval_end)),
+            _ => (None, ticks.after(date + reach).map(|tick| tick - reach)),
         };
         Self {
             schedule: schedule.into(),

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
+use musher_storage::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::grid::Grid;
+use super::ticks::Ticks;
 use super::time::INSTANT;
 use super::{Cadence, Dates, Zone};
-use crate::{Error, Timestamp};
+use crate::model::Error;
 
 /// When a run fires.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,7 +162,7 @@ impl Timetable {
             return Err(Error::Invalid(problem));
         }
         let (from, to) = (from + self.reach(), to + self.reach());
-        Ok(Dates::new(self, self.grid(from).at_or_after(from), to).due_by(now - INSTANT))
+        Ok(Dates::new(self, self.ticks(from).at_or_after(from), to).due_by(now - INSTANT))
     }
 
     /// The runs with logical dates from `from` to `to`, due or not, whatever the start and end.
@@ -173,16 +174,16 @@ impl Timetable {
         last: Option<Occurrence>,
         now: Timestamp,
     ) -> Dates<'_> {
-        let grid = self.grid(self.next_tick(last, now).unwrap_or(self.start));
-        Dates::new(self, grid.at_or_after(from + self.reach()), to + self.reach())
+        let ticks = self.ticks(self.next_tick(last, now).unwrap_or(self.start));
+        Dates::new(self, ticks.at_or_after(from + self.reach()), to + self.reach())
     }
 
     /// A run apart from the timetable. Its interval is the latest that is complete at that date.
     pub fn manual(&self, logical_date: Timestamp) -> Occurrence {
-        let grid = self.grid(logical_date);
+        let ticks = self.ticks(logical_date);
         let complete = || {
-            let end = grid.at_or_before(logical_date).filter(|_| self.joins_ticks())?;
-            Some((grid.before(end)?, end))
+            let end = ticks.at_or_before(logical_date).filter(|_| self.joins_ticks())?;
+            Some((ticks.before(end)?, end))
         };
         let (interval_start, interval_end) =
             complete().unwrap_or((logical_date - self.reach(), logical_date));
@@ -193,7 +194,7 @@ impl Timetable {
         if self.cadence == Cadence::Once && last.is_some() {
             return None;
         }
-        let first = self.grid(self.start).at_or_after(self.start)?;
+        let first = self.ticks(self.start).at_or_after(self.start)?;
         let following = match last {
             Some(last) => Some(self.tick_following(last)?),
             None => None,
@@ -205,22 +206,22 @@ impl Timetable {
     /// After an edit, `last` may end between two ticks. Then the next run overlaps it rather than
     /// leave a gap, unless that would take the logical dates backwards.
     fn tick_following(&self, last: Occurrence) -> Option<Timestamp> {
-        let grid = self.grid(last.interval_end);
-        let joined = self.joins_ticks().then(|| grid.at_or_before(last.interval_end)).flatten();
-        joined.filter(|tick| *tick > last.logical_date).or_else(|| grid.after(last.interval_end))
+        let ticks = self.ticks(last.interval_end);
+        let joined = self.joins_ticks().then(|| ticks.at_or_before(last.interval_end)).flatten();
+        joined.filter(|tick| *tick > last.logical_date).or_else(|| ticks.after(last.interval_end))
     }
 
     fn latest_due_tick(&self, now: Timestamp) -> Option<Timestamp> {
         if !self.joins_ticks() {
-            return self.grid(self.start).at_or_before(now);
+            return self.ticks(self.start).at_or_before(now);
         }
         // Here Airflow counts fixed steps from 1970, not from the start date.
-        let grid = self.grid(Timestamp::EPOCH);
-        grid.before(grid.at_or_before(now)?)
+        let ticks = self.ticks(Timestamp::EPOCH);
+        ticks.before(ticks.at_or_before(now)?)
     }
 
-    pub(super) fn grid(&self, anchor: Timestamp) -> Grid<'_> {
-        Grid { cadence: &self.cadence, zone: &self.zone, anchor }
+    pub(super) fn ticks(&self, anchor: Timestamp) -> Ticks<'_> {
+        Ticks { cadence: &self.cadence, zone: &self.zone, anchor }
     }
 
     /// Whether a run spans the time between two ticks.
@@ -234,7 +235,7 @@ impl Timetable {
     }
 
     pub(super) fn run_at(&self, tick: Timestamp) -> Option<Occurrence> {
-        let end = if self.joins_ticks() { self.grid(tick).after(tick)? } else { tick };
+        let end = if self.joins_ticks() { self.ticks(tick).after(tick)? } else { tick };
         Some(Occurrence::spanning(tick - self.reach(), end))
     }
 }

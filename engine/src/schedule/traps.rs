@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use musher_storage::Timestamp;
 use serde::Serialize;
 
 use super::{Cadence, Cron, Occurrence, Timetable, Zone};
-use crate::Timestamp;
 
 /// Daily, on the day that the clocks go forward.
 const ABOUT_A_DAY: Duration = Duration::from_secs(23 * 3600);
@@ -64,7 +64,7 @@ impl Timetable {
     }
 
     fn is_daily_or_rarer(&self, run: &Occurrence) -> bool {
-        let next = self.grid(run.run_after).after(run.run_after);
+        let next = self.ticks(run.run_after).after(run.run_after);
         next.is_some_and(|next| next.since(run.run_after) >= ABOUT_A_DAY)
     }
 

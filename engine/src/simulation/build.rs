@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::dice::Dice;
-use crate::StallKind;
+use crate::model::StallKind;
 
 pub(super) const RETENTION: Duration = Duration::from_secs(1);
 pub(super) const GRACE: Duration = Duration::from_millis(160);
@@ -39,6 +39,7 @@ pub(super) struct Build {
     pub(super) resident_runs: usize,
     pub(super) busy_runs: usize,
     pub(super) threads: usize,
+    pub(super) hung_threads: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +81,7 @@ impl Build {
             resident_runs: rng.pick(&[0, 1, 3, 1000]),
             busy_runs: rng.pick(&[1, 3, 1000, 1000]),
             threads: rng.pick(&[1, 3, 16]),
+            hung_threads: rng.pick(&[1, 32]),
         }
     }
 

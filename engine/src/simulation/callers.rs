@@ -10,7 +10,7 @@ use super::ledger::{Exchange, RunRecord, Source};
 use super::requests::{Launch, Message, Request};
 use super::workload::{IDS, Plan, REUSES, any_workflow};
 use super::world::World;
-use crate::{Client, EventKind};
+use crate::model::EventKind;
 
 impl World {
     pub(super) fn call_at_random(&mut self) {
@@ -24,10 +24,11 @@ impl World {
     }
 
     pub(super) fn send(&mut self, id: Arc<str>, request: Request) {
-        let answer = request.clone().send(&Client::new(self.process.port.clone()), &id);
-        self.awaited.push((self.ledger.exchanges.len(), answer));
-        let (sent, process) = (self.ledger.tick(), self.ledger.process());
-        self.ledger.exchanges.push(Exchange { id, request, process, sent, answer: None });
+        let client = self.engines[self.rng.usize(..self.engines.len())].client();
+        self.awaited.push((self.ledger.exchanges.len(), request.clone().send(&client, &id)));
+        let (sent, tenure) =
+            (self.ledger.tick(), self.group.is_none().then(|| self.shards[0].tenure));
+        self.ledger.exchanges.push(Exchange { id, request, tenure, sent, answer: None });
         self.hear_answers();
     }
 
@@ -60,7 +61,8 @@ impl World {
     /// Mostly to an open run.
     fn any_request_to_a_run(&mut self) -> Option<(Arc<str>, Request)> {
         let (message, any_status) = (self.new_message(), self.rng.one_in(4));
-        let runs = self.ledger.runs.values().filter(|run| any_status || run.ending().is_none());
+        let runs = self.ledger.runs.values().filter(|run| !run.is_scheduled());
+        let runs = runs.filter(|run| any_status || run.ending().is_none());
         let run = self.rng.choice(runs.collect::<Vec<_>>())?;
         let (id, op) = (run.id.clone(), latest_call(run));
         let request = match self.rng.u8(..32) {

@@ -2,10 +2,32 @@
 
 use std::collections::BTreeSet;
 
+use musher_storage::Partition;
+
 use super::faults::Fault;
 use super::ledger::{Exit, Ledger};
 use super::requests::Request;
-use crate::{AttemptEnd, Ending, EventKind, FailureKind, Interruption, StallKind, Timeout};
+use super::workload::TICK;
+use crate::model::{
+    AttemptEnd, Ending, EventKind, FailureKind, Interruption, Policy, StallKind, Timeout,
+};
+
+/// What a campaign has to come across, besides events, requests and faults.
+pub(super) enum Situation {
+    LeaseLapsed,
+    Handover,
+    /// A shard that has lost its lease tries to commit.
+    CommitFenced,
+    LetterLost,
+    LetterLate,
+    WorkTakenBack,
+    ScheduledRun,
+    ScheduledRunInGroup,
+    /// Two partitions take turns in a queue with a rate.
+    RateShared,
+    /// Two partitions take turns in a queue with one place.
+    PlaceShared,
+}
 
 pub(super) trait Kind {
     fn name(&self) -> &'static str;
@@ -33,7 +55,7 @@ kinds! {
         SignalSent OperationCancelling OperationCompleted OperationFailed ValueRecorded Patched
         SignalReceived SignalSetAside UpdateAccepted UpdateAnswered CancelRequested
         MessageDelivered Stalled Paused Resumed Forked Closed LateResult ResultDropped SignalsUnread
-        JobStopping JobStopped Reseeded
+        JobStopping JobStopped Reseeded CallHeld
     }
     AttemptEnd { Succeeded Failed Interrupted Withdrawn Cancelled Superseded }
     Interruption { Crash Shutdown Fork }
@@ -45,13 +67,17 @@ kinds! {
     }
     Request {
         Start Run Signal Garble Update Query Result Follow Subscribe Cancel Terminate Pause Resume
-        SkipSignal RetryNow Supply Fork Purge Callback
+        SkipSignal RetryNow Supply Fork Purge Schedule Callback
     }
     Fault {
-        Crash Shutdown Redeploy CommitRefused CommitUnknown Takeover ReadFails ClockLeaps
+        Crash Shutdown Redeploy CommitRefused CommitUnknown Takeover CutOff ReadFails ClockLeaps
         ClockStepsBack Freeze FuturesLost ResultLost ResultRepeated ResultLate ReportsReordered
     }
     Exit { Crash StorageFailure Shutdown }
+    Situation {
+        LeaseLapsed Handover CommitFenced LetterLost LetterLate WorkTakenBack ScheduledRun
+        ScheduledRunInGroup RateShared PlaceShared
+    }
 }
 
 #[derive(Default)]
@@ -70,9 +96,30 @@ impl Coverage {
             .values()
             .flat_map(|run| run.own())
             .for_each(|entry| self.note_event(entry.kind()));
-        ledger.processes.iter().filter_map(|it| it.exit).for_each(|exit| self.note(&exit));
+        ledger.tenures.iter().filter_map(|it| it.exit).for_each(|exit| self.note(&exit));
         let granted = ledger.exchanges.iter().filter(|it| matches!(it.answer, Some((_, Ok(_)))));
         granted.for_each(|exchange| self.note(&exchange.request));
+        let is_group = ledger.tenures.iter().any(|tenure| tenure.partition.is_some());
+        if ledger.scheduled_runs.values().any(|run| *run.start.workflow == *TICK.name()) {
+            self.note(if is_group {
+                &Situation::ScheduledRunInGroup
+            } else {
+                &Situation::ScheduledRun
+            });
+        }
+        for (queue, situation) in
+            [("paced", Situation::RateShared), ("narrow", Situation::PlaceShared)]
+        {
+            let is_in_queue =
+                |call| ledger.policy(call).and_then(Policy::queue_name) == Some(queue);
+            let attempts =
+                ledger.attempts().filter(|attempt| is_group && is_in_queue(attempt.call));
+            let partitions: BTreeSet<_> =
+                attempts.map(|it| Partition::from(it.call.run.0)).collect();
+            if partitions.len() > 1 {
+                self.note(&situation);
+            }
+        }
     }
 
     fn note_event(&mut self, event: &EventKind) {

@@ -16,6 +16,8 @@ pub(super) enum Fault {
     CommitUnknown,
     /// Another engine takes the store's lease.
     Takeover,
+    /// An engine of a group cannot renew its lease for a while.
+    CutOff,
     ReadFails,
     ClockLeaps,
     ClockStepsBack,
@@ -37,6 +39,8 @@ pub(super) enum Plant {
     RepeatedActivity,
     StaleResult,
     IgnoredLateResult,
+    /// Each shard counts the threads and keeps the queues' limits by itself.
+    SlotsPerShard,
 }
 
 /// The odds against each fault at each chance that it has. Each seed has its own mix, with some
@@ -52,6 +56,7 @@ impl Weather {
             (Fault::CommitRefused, 1000),
             (Fault::CommitUnknown, 600),
             (Fault::Takeover, 2000),
+            (Fault::CutOff, 200),
             (Fault::ReadFails, 1000),
             (Fault::ClockLeaps, 400),
             (Fault::ClockStepsBack, 200),

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use musher_storage::Batch;
+use musher_storage::{Batch, Partition, RunKey, Status, Timestamp};
 use serde::de::DeserializeOwned;
 
 use super::build::Build;
 use super::requests::{Answer, Request};
-use crate::activity::{OpId, Role};
+use super::workload::{FLEETING, KEPT};
 use crate::model::uptime::Uptime;
-use crate::{Ending, Error, Event, EventKind, Payload, RunKey, Start, Status, Timestamp};
+use crate::model::{Ending, Error, Event, EventKind, Payload, Policy, Start};
+use crate::work::{OpId, Role};
 
 /// Orders what is in the ledger, whatever the clock does.
 pub(super) type Tick = u64;
@@ -21,13 +22,15 @@ pub(super) type Tick = u64;
 pub(super) struct Ledger {
     ticks: Tick,
     pub(super) runs: BTreeMap<RunKey, RunRecord>,
+    /// Those of the schedule, once the simulation is over.
+    pub(super) scheduled_runs: BTreeMap<RunKey, RunRecord>,
     pub(super) exchanges: Vec<Exchange>,
     pub(super) executions: Vec<Execution>,
     /// Results and failures of activities are numbered, and this says where each came from.
     pub(super) sources: Vec<Source>,
     /// By receipt, which is the attempt's result.
     pub(super) charges: BTreeMap<u64, Charge>,
-    pub(super) processes: Vec<ProcessRecord>,
+    pub(super) tenures: Vec<Tenure>,
 }
 
 #[derive(Debug)]
@@ -54,10 +57,11 @@ pub(super) struct Entry {
 /// The stretch of time in which a commit was gathered.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Gathering {
-    pub(super) process: usize,
+    pub(super) tenure: usize,
     pub(super) from: Tick,
     pub(super) sealed: Tick,
     pub(super) clock_when_sealed: Timestamp,
+    pub(super) clock_when_durable: Timestamp,
     pub(super) uptime_when_sealed: Uptime,
     /// The highest reading of the clock.
     pub(super) clock_max: Timestamp,
@@ -69,7 +73,8 @@ pub(super) struct Gathering {
 pub(super) struct Exchange {
     pub(super) id: Arc<str>,
     pub(super) request: Request,
-    pub(super) process: usize,
+    /// That of the shard which it was sent to, if there is only one.
+    pub(super) tenure: Option<usize>,
     pub(super) sent: Tick,
     pub(super) answer: Option<(Tick, Result<Answer, Error>)>,
 }
@@ -82,6 +87,8 @@ pub(super) struct Execution {
     pub(super) idempotency_key: String,
     pub(super) inherited_progress: Option<u64>,
     pub(super) handed_out: Tick,
+    /// The threads of its engine, and how many attempts that cannot wait for one were then out.
+    pub(super) threads: (usize, usize),
     /// Its beginning, then its heartbeats.
     pub(super) signs_of_life: Vec<(Tick, Uptime)>,
     /// When its future was dropped, if it is async.
@@ -92,7 +99,7 @@ pub(super) struct Execution {
 #[derive(Debug)]
 pub(super) struct Charge {
     pub(super) call: OpId,
-    /// The process that was told, and when.
+    /// The tenure that was told, and when.
     pub(super) reported: Option<(usize, Tick)>,
 }
 
@@ -103,18 +110,30 @@ pub(super) enum Source {
     Operator { id: Arc<str>, op: u32 },
 }
 
+/// One shard's time with the store, or with a partition.
 #[derive(Debug)]
-pub(super) struct ProcessRecord {
+pub(super) struct Tenure {
     pub(super) build: Build,
+    pub(super) partition: Option<Partition>,
+    pub(super) opened: Tick,
+    pub(super) ended: Option<Tick>,
     pub(super) read_failed: Option<Tick>,
     /// When its latest durable commit was sealed.
     pub(super) durable_until: Tick,
     pub(super) exit: Option<Exit>,
 }
 
-impl ProcessRecord {
-    pub(super) fn new(build: Build) -> Self {
-        Self { build, read_failed: None, durable_until: 0, exit: None }
+impl Tenure {
+    pub(super) fn new(build: Build, partition: Option<Partition>, opened: Tick) -> Self {
+        Self {
+            build,
+            partition,
+            opened,
+            ended: None,
+            read_failed: None,
+            durable_until: 0,
+            exit: None,
+        }
     }
 }
 
@@ -131,8 +150,24 @@ impl Ledger {
         self.ticks
     }
 
-    pub(super) fn process(&self) -> usize {
-        self.processes.len() - 1
+    /// Whether another shard had taken this one's runs over by then.
+    pub(super) fn was_succeeded(&self, tenure: usize, by: Tick) -> bool {
+        let partition = self.tenures[tenure].partition;
+        self.tenures[tenure + 1..]
+            .iter()
+            .any(|next| next.partition == partition && next.opened < by)
+    }
+
+    /// Most checkers know only the workload's own code.
+    pub(super) fn set_scheduled_runs_apart(&mut self) {
+        self.scheduled_runs = self.runs.extract_if(.., |_, run| run.is_scheduled()).collect();
+    }
+
+    pub(super) fn policy(&self, call: OpId) -> Option<&Policy> {
+        self.runs.get(&call.run)?.entries.iter().find_map(|entry| match entry.kind() {
+            EventKind::ActivityCalled { op, policy, .. } if *op == call.op => policy.as_deref(),
+            _ => None,
+        })
     }
 
     /// Gives the number that stands for a new result or failure.
@@ -142,7 +177,7 @@ impl Ledger {
     }
 
     pub(super) fn note_commit(&mut self, batch: &Batch, gathering: Gathering) {
-        self.processes[gathering.process].durable_until = gathering.sealed;
+        self.tenures[gathering.tenure].durable_until = gathering.sealed;
         for (key, position, bytes) in batch.events() {
             let (tick, event) = (self.tick(), Event::decode(bytes).unwrap());
             if let EventKind::Started(start) = &event.kind {
@@ -168,7 +203,7 @@ impl Ledger {
     }
 
     pub(super) fn runs_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a RunRecord> {
-        self.runs.values().filter(move |run| *run.id == *id)
+        self.runs.values().chain(self.scheduled_runs.values()).filter(move |run| *run.id == *id)
     }
 
     /// The run that had the id before this one.
@@ -197,6 +232,11 @@ impl RunRecord {
     fn new(key: RunKey, id: Arc<str>, start: &Start) -> Self {
         let (entries, statuses) = Default::default();
         Self { key, id, start: start.clone(), entries, statuses, purged: None }
+    }
+
+    /// Whether it keeps the schedule, or was started by it.
+    pub(super) fn is_scheduled(&self) -> bool {
+        ![KEPT.name(), FLEETING.name()].contains(&&*self.start.workflow)
     }
 
     /// The events that happened to this very run.
@@ -285,10 +325,12 @@ pub(super) fn holds<T: DeserializeOwned + PartialEq>(payload: &Payload, value: &
 impl fmt::Display for Ledger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = BTreeMap::new();
-        for RunRecord { key, id, entries, purged, .. } in self.runs.values() {
+        for RunRecord { key, id, entries, purged, .. } in
+            self.runs.values().chain(self.scheduled_runs.values())
+        {
             for Entry { position, event, tick, gathering, .. } in entries {
-                let Gathering { process, sealed, .. } = gathering;
-                let place = format!("process {process} commit {sealed} run {key} `{id}`");
+                let Gathering { tenure, sealed, .. } = gathering;
+                let place = format!("tenure {tenure} commit {sealed} run {key} `{id}`");
                 lines.insert((*tick, *key), format!("{place} event {position} {event:?}"));
             }
             lines.extend(purged.map(|(tick, _)| ((tick, *key), format!("run {key} purged"))));
@@ -306,7 +348,7 @@ impl fmt::Display for Ledger {
         self.charges
             .iter()
             .try_for_each(|(receipt, it)| writeln!(f, "receipt {receipt} {it:?}"))?;
-        self.processes.iter().zip(0..).try_for_each(|(it, n)| writeln!(f, "process {n} {it:?}"))?;
+        self.tenures.iter().zip(0..).try_for_each(|(it, n)| writeln!(f, "tenure {n} {it:?}"))?;
         lines.iter().try_for_each(|((tick, _), line)| writeln!(f, "{tick} {line}"))
     }
 }

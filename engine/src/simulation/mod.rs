@@ -1,5 +1,5 @@
-//! Deterministic simulation: the real core and executor on one thread, in a world of simulated
-//! stores, clocks, workers and callers that a seed decides entirely.
+//! Deterministic simulation: real shards, executors, dispatchers and routing on one thread, in a
+//! world of simulated stores, leases, clocks, workers and callers that a seed decides entirely.
 //!
 //! `SIMULATION_SEEDS=0..100000` runs those seeds in place of the usual few. `SIMULATION_SEEDS=7`
 //! runs that one, and prints its ledger.
@@ -9,15 +9,16 @@ mod callers;
 mod checks;
 mod coverage;
 mod dice;
-mod driving;
+mod engines;
 mod faults;
+mod group;
 mod ledger;
 mod playing;
 mod port;
-mod process;
 mod requests;
 mod scenes;
 mod service;
+mod shards;
 mod store;
 mod storm;
 mod workers;
@@ -68,14 +69,14 @@ fn every_promise_holds_under_every_fault() {
         coverage.add(&faults, &ledger);
         runs += ledger.runs.len();
         events += ledger.runs.values().map(|run| run.entries.len()).sum::<usize>();
-        restarts += ledger.process();
+        restarts += ledger.tenures.len();
         failures.extend(violations.iter().map(|violation| format!("seed {seed}: {violation}")));
         if failures.len() >= FAILURES_SHOWN {
             break;
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    println!("{count} seeds: {runs} runs, {events} events, {restarts} restarts, no violation");
+    println!("{count} seeds: {runs} runs, {events} events, {restarts} shards opened, no violation");
     if count != 1 {
         assert_eq!(coverage.missing(), [""; 0], "these were never exercised; run more seeds");
     }
@@ -88,23 +89,6 @@ fn a_seed_reproduces_its_simulation_exactly() {
         assert_eq!(ledger(seed), ledger(seed));
         assert_ne!(ledger(seed), ledger(seed + 1));
     }
-}
-
-#[track_caller]
-fn assert_passes(seed: u64) {
-    let problems: Vec<_> = simulate(seed, None).1.iter().map(ToString::to_string).collect();
-    assert_eq!(problems, [""; 0]);
-}
-
-/// In this seed, a build that lacks a running job's activity has a call waiting under its key.
-#[test]
-fn a_job_keeps_its_place_under_a_build_that_lacks_its_code() {
-    assert_passes(96_911);
-}
-
-#[test]
-fn a_run_terminated_as_it_reaches_a_malformed_signal_still_replays() {
-    assert_passes(78_538);
 }
 
 #[track_caller]
@@ -136,4 +120,10 @@ fn an_accepted_stale_result_is_caught() {
 #[test]
 fn a_charge_that_leaves_no_trace_is_caught() {
     assert_caught(Plant::IgnoredLateResult, "bank");
+}
+
+#[test]
+fn shards_that_each_count_the_threads_or_keep_the_queues_are_caught() {
+    assert_caught(Plant::SlotsPerShard, "slots");
+    assert_caught(Plant::SlotsPerShard, "queues");
 }

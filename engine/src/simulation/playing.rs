@@ -1,74 +1,127 @@
 //! Playing the activities a step at a time, and the other system that runs jobs.
 
+use std::sync::Arc;
+
+use musher_storage::Timestamp;
+
+use super::coverage::Situation;
 use super::dice::Dice;
 use super::faults::{Fault, Plant};
 use super::ledger::{Charge, Execution, Exit, Source};
-use super::process::Alive;
 use super::requests::Request;
+use super::shards::Alive;
 use super::workers::{Job, Straggler, Worker};
 use super::workload::{CALLBACK_JOB, DEADLY, POLLED_JOB};
 use super::world::World;
-use crate::activity::{OpId, Outcome, Report, Role, Work};
+use crate::activity::Attempt;
+use crate::commit::Deferred;
 use crate::model::payload::Payloads;
-use crate::{Attempt, Failure, Payload, Timestamp};
+use crate::model::{Failure, OnInterrupt, Payload};
+use crate::work::{OpId, Outcome, Report, Role, Work};
 
 impl World {
-    pub(super) fn hand_out(&mut self, work: Work) {
+    pub(super) fn hand_out(&mut self, at: usize, work: Work) {
+        let (engine, inbox) = (self.shards[at].engine, self.shards[at].inbox.clone());
         let overtaken = |it: &mut Straggler| it.attempt.work().id.call == work.id.call;
-        for straggler in self.process.stragglers.extract_if(.., overtaken) {
+        for straggler in self.engines[engine].stragglers.extract_if(.., overtaken) {
             straggler.attempt.end(straggler.began, Ok(straggler.outcome));
         }
-        let attempt = Attempt::new(work, self.process.port.clone());
-        self.assign(attempt);
+        let attempt = Attempt::new(work, inbox);
+        if attempt.activity().starts_with("musher.") {
+            attempt.run_here();
+        } else {
+            self.assign(engine, attempt);
+        }
     }
 
-    fn assign(&mut self, attempt: Attempt) {
+    pub(super) fn write_off(&mut self, engine: usize, deferred: &Deferred) {
+        for worker in &mut self.engines[engine].workers {
+            let is_own = |control| Arc::ptr_eq(control, worker.attempt.control());
+            worker.is_written_off |= deferred.written_off.iter().any(is_own);
+        }
+    }
+
+    fn assign(&mut self, engine: usize, attempt: Attempt) {
+        let work = attempt.work();
+        let cannot_wait = self.ledger.policy(work.id.call).is_some_and(|policy| {
+            policy.interrupt_action() != OnInterrupt::Repeat || policy.queue_timeout.is_some()
+        });
+        let needs_free_thread = cannot_wait && work.id.role == Role::Attempt && !work.is_async;
+        let (call, role, execution) = (work.id.call, work.id.role, self.ledger.executions.len());
+        let host = &mut self.engines[engine];
+        host.workers.push(Worker {
+            attempt: attempt.clone(),
+            execution,
+            began: None,
+            needs_free_thread,
+            is_written_off: false,
+        });
+        let out = host
+            .workers
+            .iter()
+            .filter(|it| it.needs_free_thread && it.attempt.work().handle.is_awaited());
         let execution = Execution {
-            call: attempt.work().id.call,
+            call,
             attempt: attempt.number(),
-            role: attempt.work().role,
+            role,
             idempotency_key: attempt.idempotency_key(),
             inherited_progress: attempt.progress().unwrap(),
             handed_out: self.ledger.tick(),
+            threads: (host.build.threads, out.count()),
             signs_of_life: Vec::new(),
             dropped: None,
         };
-        let place = self.ledger.executions.len();
         self.ledger.executions.push(execution);
-        self.process.workers.push(Worker { attempt, execution: place, began: None });
     }
 
     /// Has some worker begin, beat or end, and says whether there was one.
-    pub(super) fn advance_worker(&mut self) -> Alive<bool> {
-        let Some(place) = self.rng.place(&self.process.workers) else { return Ok(false) };
-        let mut worker = self.process.workers.swap_remove(place);
+    pub(super) fn advance_worker(&mut self, engine: usize) -> bool {
+        let (workers, threads) =
+            (&self.engines[engine].workers, self.engines[engine].build.threads);
+        let is_thread_free = workers.iter().filter(|worker| worker.has_thread()).count() < threads;
+        let can_move =
+            |it: &Worker| is_thread_free || it.began.is_some() || it.attempt.work().is_async;
+        let movable: Vec<_> =
+            (0..workers.len()).filter(|place| can_move(&workers[*place])).collect();
+        let Some(place) = self.rng.choice(movable) else { return false };
+        let mut worker = self.engines[engine].workers.remove(place);
         let attempt = worker.attempt.clone();
         match worker.began {
             None => {
+                if !attempt.work().handle.is_waiting() {
+                    self.coverage.note(&Situation::WorkTakenBack);
+                }
                 worker.began = attempt.begin();
                 if worker.began.is_none() {
-                    return Ok(true);
+                    return true;
                 }
             }
             Some(began) if is_to_be_dropped(&attempt) => {
                 let dropped = Some((self.ledger.tick(), self.uptime()));
                 self.ledger.executions[worker.execution].dropped = dropped;
                 attempt.end(began, Ok(Outcome::Undecided));
-                return Ok(true);
+                return true;
             }
             Some(_) if self.is_stormy && attempt.activity() == DEADLY.name() => {
-                return Err(Exit::Crash);
+                self.restart(engine, Exit::Crash);
+                return true;
             }
             Some(_) if self.rng.one_in(6) => _ = attempt.heartbeat(),
             Some(_) if self.rng.one_in(6) => _ = attempt.report_progress(&self.ledger.tick()),
             Some(began) => {
-                self.end_work(attempt, worker.execution, began);
-                return Ok(true);
+                self.end_work(engine, attempt, worker.execution, began);
+                return true;
             }
         }
         self.note_sign_of_life(worker.execution);
-        self.process.workers.push(worker);
-        Ok(true)
+        self.engines[engine].workers.push(worker);
+        true
+    }
+
+    /// Lets the threads that have hung return, and says whether there were any.
+    pub(super) fn end_stragglers(&mut self) -> bool {
+        let stragglers = self.engines.iter_mut().flat_map(|engine| engine.stragglers.drain(..));
+        stragglers.map(|it| it.attempt.end(it.began, Ok(it.outcome))).count() > 0
     }
 
     fn note_sign_of_life(&mut self, execution: usize) {
@@ -76,11 +129,11 @@ impl World {
         self.ledger.executions[execution].signs_of_life.push(sign);
     }
 
-    fn end_work(&mut self, attempt: Attempt, execution: usize, began: Timestamp) {
+    fn end_work(&mut self, engine: usize, attempt: Attempt, execution: usize, began: Timestamp) {
         let is_job = [POLLED_JOB.name(), CALLBACK_JOB.name()].contains(&attempt.activity());
         let (call, number) = (attempt.work().id.call, attempt.number());
-        let outcome = match attempt.work().role {
-            Role::CancelJob => outcome(self.any_result(Source::Job { call, attempt: number })),
+        let outcome = match attempt.work().id.role {
+            Role::StopJob => outcome(self.any_result(Source::Job { call, attempt: number })),
             Role::PollJob => {
                 let job = &self.jobs[attempt.work().argument.decode::<usize>().unwrap()];
                 job.result.clone().map_or(Outcome::Undecided, outcome)
@@ -93,15 +146,15 @@ impl World {
             Role::Attempt => outcome(self.charge(call, number)),
         };
         // Only a timeout can make up for a lost result.
-        if attempt.work().timed && self.strikes(Fault::ResultLost) {
-            return;
+        if attempt.work().is_timed && self.strikes(Fault::ResultLost) {
+            return attempt.work().handle.end();
         }
-        if attempt.work().timed && self.is_due(Fault::ResultLate) {
-            return self.process.stragglers.push(Straggler { attempt, began, outcome });
+        if attempt.work().is_timed && self.is_due(Fault::ResultLate) {
+            return self.engines[engine].stragglers.push(Straggler { attempt, began, outcome });
         }
         attempt.end(began, Ok(outcome));
         if self.plant == Some(Plant::RepeatedActivity) && self.rng.one_in(4) {
-            self.assign(attempt);
+            self.assign(engine, attempt);
         }
     }
 
@@ -123,17 +176,20 @@ impl World {
         Err(failure.with_code(number.to_string()))
     }
 
-    /// Gives the core one of the reports on their way, in any order.
-    pub(super) fn deliver_report(&mut self) -> Alive<bool> {
-        let port = self.process.port.clone();
-        let Some(place) = self.rng.place(&port.reports.lock()) else { return Ok(false) };
-        let mut report = port.reports.lock().remove(place);
-        if let Report::Ended { work, began, at, outcome: Outcome::Done(value) } = &mut report {
-            let successor = self.process.workers.iter().map(|worker| worker.attempt.work().id);
+    /// Gives the shard one of the reports on their way, in any order.
+    pub(super) fn deliver_report(&mut self, shard: usize) -> Alive<bool> {
+        let (inbox, engine) = (self.shards[shard].inbox.clone(), self.shards[shard].engine);
+        let Some(place) = self.rng.place(&inbox.reports.lock()) else { return Ok(false) };
+        let mut report = inbox.reports.lock().remove(place);
+        if let Report::Ended { work, began, at, outcome: Outcome::Done(value) } = &mut report
+            && let Ok(receipt) = value.decode()
+        {
+            let successor =
+                self.engines[engine].workers.iter().map(|worker| worker.attempt.work().id);
             let successor = successor.filter(|id| id.call == work.call && id.serial > work.serial);
             let successor = successor.max_by_key(|id| id.serial);
-            let told = (self.ledger.process(), self.ledger.tick());
-            if let Some(charge) = self.ledger.charges.get_mut(&value.decode().unwrap()) {
+            let told = (self.shards[shard].tenure, self.ledger.tick());
+            if let Some(charge) = self.ledger.charges.get_mut(&receipt) {
                 charge.reported.get_or_insert(told);
             }
             if let Some(successor) = successor {
@@ -146,7 +202,7 @@ impl World {
             }
             if self.strikes(Fault::ResultRepeated) {
                 let outcome = Outcome::Done(value.clone());
-                port.reports.lock().push(Report::Ended {
+                inbox.reports.lock().push(Report::Ended {
                     work: *work,
                     began: *began,
                     at: *at,
@@ -157,7 +213,7 @@ impl World {
         if place > 0 {
             self.coverage.note(&Fault::ReportsReordered);
         }
-        self.feed(|core| core.handle_report(report)).map(|()| true)
+        self.feed(shard, |shard| shard.handle_report(report)).map(|()| true)
     }
 
     /// Submitting again under the same token finds the same job.
@@ -182,7 +238,10 @@ impl World {
         let is_owed = |callback: usize| {
             matches!(
                 self.ledger.exchanges[callback].answer,
-                Some((_, Err(crate::Error::OutcomeUnknown(_) | crate::Error::ShutDown)))
+                Some((
+                    _,
+                    Err(crate::model::Error::OutcomeUnknown(_) | crate::model::Error::ShutDown)
+                ))
             )
         };
         let busy = (0..self.jobs.len()).filter(|place| {
@@ -204,7 +263,7 @@ impl World {
 }
 
 fn is_to_be_dropped(attempt: &Attempt) -> bool {
-    attempt.work().def.is_async() && attempt.work().line.interest.stop_reason().is_some()
+    attempt.work().is_async && attempt.work().handle.interest.stop_reason().is_some()
 }
 
 fn encode(value: u64) -> Payload {

@@ -1,68 +1,143 @@
-//! Where clients and attempts reach a simulated process.
+//! Where clients reach a simulated engine, and where requests and attempts reach its shards.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use musher_storage::MemoryStore;
+use musher_storage::{MemoryStore, Partition, Store, Timestamp};
 use musher_worker::Control;
 use parking_lot::Mutex;
 
-use crate::activity::{Host, Report};
-use crate::client::{Length, Link, Read, Request};
+use crate::activity::{ActivityDef, Host};
+use crate::client::Client;
+use crate::model::Error;
 use crate::model::payload::Payloads;
+use crate::model::seed::{Purpose, Seed};
 use crate::model::uptime::Uptime;
-use crate::setup::Registry;
-use crate::{Client, Error, Timestamp};
+use crate::registry::Registry;
+use crate::request::calls::{Address, Answer};
+use crate::request::relay::{Caller, Relay};
+use crate::request::{Length, Link, Read, Request};
+use crate::route::{CallTable, EncodedCall, Mailbox};
+use crate::run::Clock;
+use crate::service::Service;
+use crate::shard::Subscriber;
+use crate::work::Report;
+use crate::workflow::Workflows;
 
 pub(super) struct Port {
-    pub(super) registry: Arc<Registry>,
-    store: MemoryStore,
-    pub(super) now: Mutex<Timestamp>,
-    pub(super) uptime: Mutex<Uptime>,
+    pub(super) service: Service,
+    pub(super) store: MemoryStore,
+    /// That of its one shard, unless it is in a group.
+    pub(super) inbox: OnceLock<Arc<Inbox>>,
+    pub(super) calls: Option<Mutex<CallTable>>,
+    pub(super) closed: OnceLock<Error>,
+    pub(super) seed: Seed,
+    pub(super) marks: AtomicU64,
+}
+
+pub(super) struct Inbox {
+    pub(super) port: Weak<Port>,
+    pub(super) service: Service,
+    pub(super) clock: Arc<Mutex<Clock>>,
     pub(super) requests: Mutex<VecDeque<Request>>,
-    /// On their way to the core.
+    /// On their way to the shard.
     pub(super) reports: Mutex<Vec<Report>>,
-    closed: Mutex<Option<Error>>,
+    pub(super) is_woken: AtomicBool,
+    pub(super) is_closed: AtomicBool,
 }
 
 impl Port {
-    pub(super) fn new(registry: Arc<Registry>, store: MemoryStore, now: Timestamp) -> Arc<Self> {
-        let (uptime, requests, reports, closed) = Default::default();
-        Arc::new(Self { registry, store, now: Mutex::new(now), uptime, requests, reports, closed })
-    }
-
-    pub(super) fn close(&self, reason: Error) {
-        *self.closed.lock() = Some(reason);
-        self.requests.lock().clear();
+    pub(super) fn with_calls<T>(&self, work: impl FnOnce(&mut CallTable) -> T) -> T {
+        work(&mut self.calls.as_ref().unwrap().lock())
     }
 }
 
 impl Link for Port {
     fn registry(&self) -> Arc<Registry> {
-        self.registry.clone()
+        self.service.registry.clone()
+    }
+
+    fn workflows(&self) -> Arc<Workflows> {
+        self.service.workflows.clone()
+    }
+
+    fn relay(&self) -> Option<&dyn Relay> {
+        self.calls.as_ref().map(|_| self as &dyn Relay)
     }
 
     fn submit(&self, _: usize, request: Request) -> Result<(), Error> {
-        self.health().map(|()| self.requests.lock().push_back(request))
+        self.check_open().map(|()| self.inbox.get().unwrap().admit(request))
     }
 
     fn read(&self, _: Length, read: Read) -> Result<(), Error> {
-        self.health().map(|()| read(&self.store))
+        self.check_open().map(|()| read(&self.store))
     }
 
-    fn health(&self) -> Result<(), Error> {
-        self.closed.lock().clone().map_or(Ok(()), Err)
+    fn check_open(&self) -> Result<(), Error> {
+        self.closed.get().cloned().map_or(Ok(()), Err)
     }
 }
 
-impl Host for Port {
+impl Relay for Port {
+    fn mark(&self) -> Seed {
+        Seed::new(self.seed.draw(Purpose::NewRun, &[self.marks.fetch_add(1, Ordering::Relaxed)]))
+    }
+
+    fn carry(
+        &self,
+        to: Address<'_>,
+        name: &'static str,
+        body: Vec<u8>,
+        caller: Box<dyn Caller>,
+    ) -> Result<(), Error> {
+        self.check_open()?;
+        let partition = match to {
+            Address::Id(id) => Partition::of(id),
+            Address::Run(run) => {
+                self.store.summary(run)?.map_or(Partition::FIRST, |it| Partition::of(&it.id))
+            }
+        };
+        self.with_calls(|calls| calls.call(partition, EncodedCall::new(name, body, false), caller));
+        Ok(())
+    }
+
+    fn subscribe(&self, subscriber: Subscriber) -> Result<Answer<()>, Error> {
+        self.check_open().map(|()| self.with_calls(|calls| calls.subscribe(subscriber)))
+    }
+}
+
+impl Inbox {
+    pub(super) fn wake(&self) {
+        self.is_woken.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Mailbox for Inbox {
+    fn admit(&self, request: Request) {
+        if !self.is_closed() {
+            self.requests.lock().push_back(request);
+            self.wake();
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+}
+
+impl Host for Inbox {
     fn now(&self) -> Timestamp {
-        *self.now.lock()
+        self.clock.lock().now
     }
 
     fn uptime(&self) -> Uptime {
-        *self.uptime.lock()
+        self.clock.lock().uptime
     }
 
     fn sleep(&self, _: &Arc<Control>, _: Duration) {
@@ -71,13 +146,18 @@ impl Host for Port {
 
     fn report(&self, report: Report) {
         self.reports.lock().push(report);
+        self.wake();
     }
 
     fn payloads(&self) -> &Payloads {
-        &self.registry.payloads
+        &self.service.registry.payloads
+    }
+
+    fn activities(&self) -> &[ActivityDef] {
+        &self.service.activities
     }
 
     fn client(self: Arc<Self>) -> Client {
-        Client::new(self)
+        Client::new(self.port.upgrade().unwrap())
     }
 }

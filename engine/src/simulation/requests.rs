@@ -5,9 +5,14 @@ use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use musher_storage::{RunKey, Status};
 
-use super::workload::{ADD, Journal, KEPT, NOTE, Plan, READ};
-use crate::{Client, Error, Failure, Pending, Reuse, RunKey, Signal, Status, Token, Workflow};
+use super::workload::{ACTIVE_RUNS_MAX, ADD, DATES, Journal, KEPT, NOTE, Plan, READ, TICK};
+use super::world::START;
+use crate::client::{Client, Pending};
+use crate::model::{Error, Failure, Reuse, Signal, Workflow};
+use crate::schedule::{Schedule, Timetable};
+use crate::work::Token;
 
 #[derive(Clone, Debug)]
 pub(super) enum Request {
@@ -43,6 +48,8 @@ pub(super) enum Request {
         to: Arc<str>,
     },
     Purge,
+    /// Defines the schedule.
+    Schedule,
     Callback {
         token: Token,
         result: Result<u64, Failure>,
@@ -73,7 +80,7 @@ pub(super) enum Answer {
     Journal(Journal),
     Updated(usize),
     Changed(RunKey, Status),
-    Settled(crate::Settled),
+    Settled(crate::client::Settled),
 }
 
 pub(super) type Awaited = LocalBoxFuture<'static, Result<Answer, Error>>;
@@ -83,7 +90,7 @@ impl Request {
         match self {
             Self::Start(launch) | Self::Run(launch) => launch.signal.is_none_or(|it| it.has_key),
             Self::Signal(message) | Self::Update(message) => message.has_key,
-            Self::Callback { .. } => true,
+            Self::Callback { .. } | Self::Schedule => true,
             _ => false,
         }
     }
@@ -116,6 +123,13 @@ impl Request {
             Self::RetryNow { op } => done(run.retry_now(op)),
             Self::Supply { op, value } => done(run.supply_result(op, value)),
             Self::Fork { position, to } => then(run.fork(position, to), |_| Answer::Done),
+            Self::Schedule => {
+                let timetable = Timetable::new("1s".parse().unwrap(), START)
+                    .end(START + Duration::from_secs(DATES - 1));
+                done(client.define_schedule(
+                    Schedule::plain(id, timetable, TICK, ()).max_active_runs(ACTIVE_RUNS_MAX),
+                ))
+            }
             Self::Purge => done(run.purge()),
             Self::Callback { token, result: Ok(value) } => {
                 then(client.complete(&token, value), Answer::Settled)
@@ -128,10 +142,10 @@ impl Request {
 }
 
 impl Launch {
-    fn prepare<'a>(self, client: &'a Client, id: &str) -> crate::Launch<'a, Journal> {
+    fn prepare<'a>(self, client: &'a Client, id: &str) -> crate::client::Launch<'a, Journal> {
         let launch = client.launch(self.workflow, id, self.plan).reuse(self.reuse);
-        let launch = self.delay.into_iter().fold(launch, crate::Launch::delay);
-        let launch = self.timeout.into_iter().fold(launch, crate::Launch::timeout);
+        let launch = self.delay.into_iter().fold(launch, crate::client::Launch::delay);
+        let launch = self.timeout.into_iter().fold(launch, crate::client::Launch::timeout);
         match self.signal {
             Some(Message { value, has_key: true }) => launch.signal_once(NOTE, value, &key(value)),
             Some(Message { value, has_key: false }) => launch.signal(NOTE, value),
@@ -153,7 +167,7 @@ fn done(pending: impl Future<Output = Result<(), Error>> + 'static) -> Awaited {
 }
 
 async fn next_change(
-    changes: Pending<crate::Subscription<crate::RunInfo>>,
+    changes: Pending<crate::client::Subscription<crate::projection::RunInfo>>,
 ) -> Result<Answer, Error> {
     let change = changes.await?.recv().await?;
     Ok(change.map_or(Answer::Done, |run| Answer::Changed(run.key, run.status)))

@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use futures::FutureExt;
+use musher_storage::Timestamp;
 
-use super::process::Process;
+use super::build::Build;
+use super::ledger::Exit;
 use super::world::World;
-use crate::{
-    Builder, Client, Context, Engine, EventKind, Failure, Limits, Reuse, Signal, Timestamp,
-    Workflow,
-};
+use crate::builder::Builder;
+use crate::client::Client;
+use crate::model::{EventKind, Failure, Limits, Reuse, Signal, Workflow};
+use crate::runtime::Engine;
+use crate::workflow::Context;
 
 const SLEEPER: Workflow<(), Vec<Timestamp>> = Workflow::new("sleeper");
 const SENDER: Workflow<(), ()> = Workflow::new("sender");
@@ -47,28 +50,33 @@ struct Scene(World);
 
 impl Scene {
     fn new() -> Self {
-        let mut scene = Self(World::new(0, None));
+        let mut scene = Self(World::empty(0, false));
         scene.0.is_stormy = false;
-        scene.crash();
+        scene.start();
         scene
     }
 
+    fn start(&mut self) {
+        let build = Build::first(&mut self.0.rng);
+        self.0.start_engine(0, build, code().finish().unwrap());
+    }
+
     fn crash(&mut self) {
-        let world = &mut self.0;
-        world.process = Process::open(&world.store, code().finish().unwrap(), 0, world.now());
+        self.0.stop_engine(0, Exit::Crash);
+        self.start();
     }
 
     fn client(&self) -> Client {
-        Client::new(self.0.process.port.clone())
+        self.0.engines[0].client()
     }
 
     /// Takes one step, and says whether there was one to take.
     fn step(&mut self) -> bool {
-        self.0.round().unwrap()
+        self.0.round()
     }
 
     /// Goes on until nothing is left to do, and gives the answer to a request.
-    fn finish<T>(&mut self, request: impl Future<Output = Result<T, crate::Error>>) -> T {
+    fn finish<T>(&mut self, request: impl Future<Output = Result<T, crate::model::Error>>) -> T {
         while self.step() {}
         request.now_or_never().expect("no answer came").unwrap()
     }
@@ -96,6 +104,7 @@ fn sleep_through_a_clock_step(steps: usize, to: fn(Timestamp) -> Timestamp, cras
     }
     let was_busy = (0..steps).all(|_| scene.step());
     scene.0.set_clock(to(scene.0.now()));
+    scene.0.shards[0].inbox.wake();
     if crashes {
         scene.crash();
     }

@@ -5,12 +5,17 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use super::build::{Build, CRASHES_MAX, Flaw, GRACE, QUEUES, RETENTION};
-use super::workload::{ASYNC_WORK, Actor, CALLBACK_JOB, DEADLY, FLEETING, KEPT, POLLED_JOB, WORK};
-use crate::setup::Registry;
-use crate::{Attempt, Builder, Engine, Failure, Job, Limits, Queue};
+use super::workload::{
+    ASYNC_WORK, Actor, CALLBACK_JOB, DEADLY, FLEETING, KEPT, POLLED_JOB, TICK, TICK_LENGTH, WORK,
+};
+use crate::activity::{Attempt, Job};
+use crate::builder::Builder;
+use crate::model::{Failure, Limits, Queue};
+use crate::runtime::Engine;
+use crate::service::Service;
 
 impl Build {
-    pub(super) fn registry(self, counter: &Arc<AtomicU64>) -> Arc<Registry> {
+    pub(super) fn service(self, counter: &Arc<AtomicU64>) -> Service {
         let code = || {
             let counter = counter.clone();
             move |ctx, plan| Actor::new(ctx, plan, self, counter.clone()).run()
@@ -19,6 +24,8 @@ impl Build {
             .build_name(self.number.to_string())
             .threads(self.threads)
             .limits(self.limits())
+            .enable_schedules()
+            .workflow(TICK, |ctx, ()| ctx.sleep(TICK_LENGTH))
             .workflow(KEPT, code())
             .activity(WORK, played)
             .activity(DEADLY, played)
@@ -44,6 +51,7 @@ impl Build {
         let mut limits = Limits {
             resident_runs: self.resident_runs,
             busy_runs: self.busy_runs,
+            hung_threads: self.hung_threads,
             crashes: CRASHES_MAX,
             grace: GRACE,
             ..Limits::default()

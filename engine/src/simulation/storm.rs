@@ -3,15 +3,13 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use musher_storage::Store;
 
-use super::build::FLAWS;
+use super::build::{Build, FLAWS};
 use super::dice::Dice;
 use super::faults::Fault;
 use super::ledger::Exit;
-use super::process::Alive;
 use super::world::World;
-use crate::core::Core;
+use crate::shard::Shard;
 
 impl World {
     /// Throws the dice for a fault that happens at once if it does.
@@ -29,43 +27,41 @@ impl World {
     }
 
     /// Gives each fault that can come between two actions its chance.
-    pub(super) fn tempt_fate(&mut self) -> Alive {
+    pub(super) fn tempt_fate(&mut self) {
+        let engine = self.rng.usize(..self.engines.len());
         if self.strikes(Fault::Crash) {
-            return Err(Exit::Crash);
+            return self.restart(engine, Exit::Crash);
         }
-        self.disturb_store();
+        if !self.engines[engine].is_shutting_down && self.strikes(Fault::Shutdown) {
+            self.begin_shutdown(engine);
+        }
+        if let Some(is_cut_off) = self.engines[engine].member.as_ref().map(|it| it.is_cut_off) {
+            let will_be =
+                if is_cut_off { !self.rng.one_in(15) } else { self.strikes(Fault::CutOff) };
+            self.engines[engine].member.as_mut().unwrap().is_cut_off = will_be;
+        }
         self.disturb_clock();
+        let Some(at) = self.rng.place(&self.shards) else { return };
+        self.disturb_store(at);
         if self.strikes(Fault::FuturesLost) {
-            self.process.replace_executor();
-            self.feed(Core::handle_futures_lost)?;
+            self.shards[at].replace_executor();
+            self.on_shard(at, |world, at| {
+                world.feed(at, Shard::handle_futures_lost).map(|()| true)
+            });
         }
-        if self.process.is_shutting_down && self.rng.one_in(12) {
-            return self.finish_shutdown();
-        }
-        if !self.process.is_shutting_down && self.strikes(Fault::Shutdown) {
-            self.process.is_shutting_down = true;
-            self.feed(Core::begin_shutdown)?;
-        }
-        Ok(())
     }
 
-    pub(super) fn finish_shutdown(&mut self) -> Alive {
-        self.feed(Core::finish_shutdown)?;
-        while self.advance_commit()? {}
-        Err(Exit::Shutdown)
-    }
-
-    fn disturb_store(&mut self) {
+    fn disturb_store(&mut self, at: usize) {
         for fault in [Fault::CommitRefused, Fault::CommitUnknown] {
             if self.is_due(fault) {
-                self.process.commit_fault = Some(fault);
+                self.shards[at].commit_fault = Some(fault);
             }
         }
         if self.is_due(Fault::ReadFails) {
-            self.store.fail_next_read(true);
+            self.shards[at].store.fail_next_read(true);
         }
-        if self.strikes(Fault::Takeover) {
-            self.store.acquire().unwrap();
+        if self.group.is_none() && self.strikes(Fault::Takeover) {
+            self.database.claim(None);
         }
     }
 
@@ -87,9 +83,13 @@ impl World {
         }
     }
 
-    /// Mostly the same build as before. A flawed one is soon corrected.
-    pub(super) fn next_build(&mut self) -> super::build::Build {
-        let build = self.build();
+    pub(super) fn newest_build(&self) -> Build {
+        self.engines.iter().map(|engine| engine.build).max_by_key(|build| build.number).unwrap()
+    }
+
+    /// Mostly the newest that any engine has. A flawed one is soon corrected.
+    pub(super) fn next_build(&mut self) -> Build {
+        let build = self.newest_build();
         if build.flaw.is_some() && (!self.is_stormy || self.rng.one_in(4)) {
             return build.next(&mut self.rng);
         }

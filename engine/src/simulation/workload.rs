@@ -15,14 +15,22 @@ use serde::{Deserialize, Serialize};
 
 use super::build::{Build, Flaw, QUEUES};
 use super::dice::Dice;
-use crate::{
-    Activity, Context, Either, Failure, OnCancel, OnInterrupt, OnParentClose, Policy, Query, Retry,
-    Reuse, Signal, State, Update, Workflow, select,
+use crate::model::{
+    Activity, Failure, OnCancel, OnInterrupt, OnParentClose, Policy, Query, Retry, Reuse, Signal,
+    Update, Workflow,
 };
+use crate::workflow::{Context, Either, State, select};
 
 pub(super) const KEPT: Workflow<Plan, Journal> = Workflow::new("kept");
 /// The same code, but its runs are deleted soon after they end.
 pub(super) const FLEETING: Workflow<Plan, Journal> = Workflow::new("fleeting");
+
+/// A schedule starts it each second, for a few dates, two at a time.
+pub(super) const TICK: Workflow<(), ()> = Workflow::new("tick");
+pub(super) const SCHEDULE: &str = "ticks";
+pub(super) const TICK_LENGTH: Duration = Duration::from_millis(2500);
+pub(super) const DATES: u64 = 5;
+pub(super) const ACTIVE_RUNS_MAX: usize = 2;
 
 pub(super) const WORK: Activity<u64, u64> = Activity::new("work");
 /// Async, if that feature is on.

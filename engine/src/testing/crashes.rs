@@ -7,7 +7,8 @@ use musher_storage::Batch;
 use musher_worker::catch_panic;
 use parking_lot::Mutex;
 
-use crate::{Attempt, EventKind, StallKind};
+use crate::activity::Attempt;
+use crate::model::{Event, EventKind, StallKind};
 
 thread_local! {
     static PLAN: RefCell<Option<Arc<Mutex<Plan>>>> = const { RefCell::new(None) };
@@ -89,7 +90,7 @@ impl Plan {
     pub(super) fn strikes_after_commit(&mut self, batch: &Batch) -> bool {
         let mut last = None;
         for (run, position, bytes) in batch.events() {
-            let Ok(crate::Event { kind, .. }) = crate::Event::decode(bytes) else { continue };
+            let Ok(Event { kind, .. }) = Event::decode(bytes) else { continue };
             if let EventKind::Stalled { stall, .. } = &kind
                 && stall.kind == StallKind::Diverged
             {

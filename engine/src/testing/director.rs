@@ -1,23 +1,27 @@
-//! Drives the real core by the virtual clock.
+//! Drives a real shard by the virtual clock.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
-use musher_storage::{MemoryStore, Store};
+use musher_storage::{MemoryStore, Store, Timestamp};
 use musher_worker::catch_panic;
 use parking_lot::Mutex;
 
 use super::crashes::{self, Plan};
+use super::executor_thread::ExecutorThread;
 use super::host::VirtualHost;
 use super::lockstep::Lockstep;
 use super::queued::Queued;
-use super::stage::Stage;
-use crate::activity::{Host, Work};
-use crate::core::{Commit, Core, Effect};
+use crate::activity::{Attempt, Host};
+use crate::client::Client;
+use crate::commit::Commit;
+use crate::dispatch::Dispatcher;
+use crate::model::Error;
 use crate::model::seed::Seed;
-use crate::projection::{Run, read_events};
-use crate::setup::Registry;
-use crate::{Attempt, Client, Error, RunInfo, Timestamp};
+use crate::projection::{Run, RunInfo, read_events};
+use crate::service::Service;
+use crate::shard::Shard;
+use crate::work::Work;
 
 /// Retries go on for ever by default, and so would a test whose activity cannot succeed.
 const ATTEMPTS_MAX: u32 = 5000;
@@ -38,8 +42,8 @@ pub(super) struct Director {
 
 /// What a crash loses.
 struct Process {
-    core: Core,
-    stage: Stage,
+    shard: Shard,
+    executor: ExecutorThread,
     host: Arc<VirtualHost>,
 }
 
@@ -47,17 +51,19 @@ impl Process {
     fn open(
         store: &Arc<MemoryStore>,
         lockstep: &Arc<Lockstep>,
-        registry: Arc<Registry>,
+        queued: &Mutex<Queued>,
         client: Client,
     ) -> Result<Self, Error> {
-        let host = VirtualHost {
-            client,
-            lockstep: lockstep.clone(),
-            payloads: registry.payloads.clone(),
-            is_dead: AtomicBool::new(false),
-        };
-        let core = Core::open(store.clone(), registry.clone(), Seed::default(), lockstep.now())?;
-        Ok(Self { core, stage: Stage::start(registry)?, host: Arc::new(host) })
+        let service = queued.lock().service.clone();
+        let (registry, now) = (service.registry.clone(), lockstep.now());
+        let dispatcher = Dispatcher::new(registry.clone(), false);
+        let dispatch = dispatcher.add_shard(|| {});
+        queued.lock().dispatcher = dispatcher;
+        let shard = Shard::open(store.clone(), registry, dispatch, Seed::default(), now)?;
+        let executor = ExecutorThread::start(service.workflows.clone())?;
+        let host =
+            VirtualHost { client, lockstep: lockstep.clone(), service, is_dead: false.into() };
+        Ok(Self { shard, executor, host: Arc::new(host) })
     }
 }
 
@@ -68,7 +74,7 @@ impl Director {
         queued: Arc<Mutex<Queued>>,
         client: Client,
     ) -> Result<Self, Error> {
-        let process = Process::open(&store, &lockstep, queued.lock().registry.clone(), client)?;
+        let process = Process::open(&store, &lockstep, &queued, client)?;
         Ok(Self { store, lockstep, queued, process, plan: crashes::current_plan(), jumps: 0 })
     }
 
@@ -116,34 +122,33 @@ impl Director {
 
     pub(super) fn drop_futures(&mut self) -> Result<(), Error> {
         self.settle()?;
-        self.process.stage = Stage::start(self.queued.lock().registry.clone())?;
-        self.process.core.handle_futures_lost();
+        self.process.executor = ExecutorThread::start(self.process.host.service.workflows.clone())?;
+        self.process.shard.handle_futures_lost();
         Ok(())
     }
 
-    pub(super) fn redeploy(&mut self, registry: Option<Arc<Registry>>) -> Result<(), Error> {
+    pub(super) fn redeploy(&mut self, service: Option<Service>) -> Result<(), Error> {
         self.settle()?;
-        registry.into_iter().for_each(|registry| self.queued.lock().registry = registry);
+        service.into_iter().for_each(|service| self.queued.lock().service = service);
         self.crash()?;
         self.settle().map(drop)
     }
 
     /// Only ever between two commits, so the callers that wait have missed nothing.
     fn crash(&mut self) -> Result<(), Error> {
-        let registry = self.queued.lock().registry.clone();
         let client = self.process.host.client.clone();
-        let reopened = Process::open(&self.store, &self.lockstep, registry, client)?;
+        let reopened = Process::open(&self.store, &self.lockstep, &self.queued, client)?;
         let mut dead = std::mem::replace(&mut self.process, reopened);
         dead.host.is_dead.store(true, Ordering::Relaxed);
-        dead.core.abandon_work();
-        self.process.core.adopt_callers(dead.core);
+        dead.shard.abandon_work().release(drop);
+        self.process.shard.adopt_callers(dead.shard);
         self.lockstep.take_reports();
         Ok(())
     }
 
     fn next_time(&self) -> Option<Timestamp> {
         let scripted = self.queued.lock().script.front().map(|(time, _)| *time);
-        [scripted, self.process.core.poll_deadline(), self.lockstep.next_waking()]
+        [scripted, self.process.shard.poll_deadline(), self.lockstep.next_waking()]
             .into_iter()
             .flatten()
             .min()
@@ -157,54 +162,48 @@ impl Director {
         {
             moved = true;
         }
-        match self.process.core.fault() {
+        match self.process.shard.fault() {
             Some(cause) => Err(Error::Stopped(cause.into())),
             None => self.queued.lock().ended.clone().map_or(Ok(moved), Err),
         }
     }
 
     fn feed_core(&mut self) -> bool {
-        let Process { core, stage, .. } = &mut self.process;
-        core.set_time(self.lockstep.now(), self.lockstep.uptime());
+        let Process { shard, executor, .. } = &mut self.process;
+        shard.set_time(self.lockstep.now(), self.lockstep.uptime());
         let (reports, requests) =
             (self.lockstep.take_reports(), std::mem::take(&mut self.queued.lock().requests));
         let mut fed = !reports.is_empty() || !requests.is_empty();
         for report in reports {
-            core.handle_report(report);
-            stage.perform_tasks(core);
+            shard.handle_report(report);
+            executor.perform_tasks(shard);
         }
         for request in requests {
             self.jumps = 0;
-            request(core);
-            stage.perform_tasks(core);
+            request(shard);
+            executor.perform_tasks(shard);
         }
-        for run in stage.take_foreign_wakes() {
-            core.handle_foreign_wake(run);
+        for run in executor.take_foreign_wakes() {
+            shard.handle_foreign_wake(run);
         }
-        stage.perform_tasks(core);
-        while core.step() {
+        executor.perform_tasks(shard);
+        while shard.step() {
             fed = true;
-            stage.perform_tasks(core);
+            executor.perform_tasks(shard);
         }
         fed
     }
 
     fn commit(&mut self) -> Result<bool, Error> {
-        let Some(Commit { epoch, batch, purged, effects }) = self.process.core.poll_commit() else {
+        let Some(Commit { epoch, batch, purged, deferred }) = self.process.shard.poll_commit()
+        else {
             return Ok(false);
         };
-        self.process.core.registry().before_purging(&purged);
+        self.process.shard.registry().before_purging(&purged);
         self.store.commit(epoch, &batch).map_err(|error| Error::Stopped(error.to_string()))?;
-        self.process.core.handle_committed();
+        self.process.shard.handle_committed();
         let mut work = Vec::new();
-        for effect in effects {
-            match effect {
-                Effect::Reply(reply) => reply(),
-                Effect::Run(handed_out) => work.push(handed_out),
-                Effect::LoseInterest(line) => line.lose_interest(),
-                Effect::Stop { line, reason, abandoned } => line.stop(reason, abandoned),
-            }
-        }
+        deferred.release(|handed_out| work = handed_out);
         let mut is_doomed =
             self.plan.as_ref().is_some_and(|plan| plan.lock().strikes_after_commit(&batch));
         for work in work {
@@ -263,6 +262,6 @@ impl Director {
 
 impl Drop for Director {
     fn drop(&mut self) {
-        self.process.core.abandon_work();
+        self.process.shard.abandon_work().release(drop);
     }
 }

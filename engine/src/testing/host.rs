@@ -4,17 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use musher_storage::Timestamp;
 use musher_worker::Control;
 
 use super::lockstep::Lockstep;
-use crate::activity::{Host, Report};
+use crate::activity::{ActivityDef, Host};
+use crate::client::Client;
 use crate::model::payload::Payloads;
 use crate::model::uptime::Uptime;
-use crate::{Client, Timestamp};
+use crate::service::Service;
+use crate::work::Report;
 
 pub(super) struct VirtualHost {
     pub(super) lockstep: Arc<Lockstep>,
-    pub(super) payloads: Payloads,
+    pub(super) service: Service,
     pub(super) client: Client,
     /// Its process has crashed, so nobody hears its reports.
     pub(super) is_dead: AtomicBool,
@@ -40,7 +43,11 @@ impl Host for VirtualHost {
     }
 
     fn payloads(&self) -> &Payloads {
-        &self.payloads
+        &self.service.registry.payloads
+    }
+
+    fn activities(&self) -> &[ActivityDef] {
+        &self.service.activities
     }
 
     fn client(self: Arc<Self>) -> Client {

@@ -5,12 +5,13 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use musher_storage::Timestamp;
 use musher_worker::{Control, Pool, Task};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::activity::Report;
+use crate::model::Error;
 use crate::model::uptime::Uptime;
-use crate::{Error, Timestamp};
+use crate::work::Report;
 
 /// Real time, after which an actor is taken to be waiting on the test itself.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,4 +1,4 @@
-//! Testing workflows in process, on the real core, with a virtual clock.
+//! Testing workflows in process, on the real engine, with a virtual clock.
 //!
 //! ```
 //! use musher::{Activity, Context, Engine, Failure, Workflow};
@@ -25,10 +25,10 @@
 
 mod crashes;
 mod director;
+mod executor_thread;
 mod host;
 mod lockstep;
 mod queued;
-mod stage;
 mod world;
 
 use std::ops::Deref;
@@ -37,11 +37,14 @@ use std::time::Duration;
 
 pub use crashes::crash_everywhere;
 use director::Director;
+use musher_storage::Timestamp;
 use world::{START, World};
 
-use crate::activity::OpId;
+use crate::builder::Builder;
+use crate::client::Client;
+use crate::model::{Activity, Data, Error, Signal};
 use crate::store::Store;
-use crate::{Activity, Builder, Client, Data, Error, Signal, Timestamp, Token};
+use crate::work::{OpId, Token};
 
 /// An engine in memory that moves only while a test waits on it. It derefs to a [`Client`].
 ///
@@ -173,5 +176,32 @@ impl Drop for TestEngine {
 impl std::fmt::Debug for TestEngine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("TestEngine").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::activity::Job;
+    use crate::inspect::History;
+    use crate::model::{Activity, EventKind, Workflow};
+    use crate::runtime::Engine;
+
+    #[test]
+    fn no_token_can_be_made_from_an_exported_history() {
+        const FLOW: Workflow<(), ()> = Workflow::new("flow");
+        const JOB: Activity<(), ()> = Activity::new("job");
+        let builder = Engine::builder().workflow(FLOW, |ctx, ()| ctx.call(JOB, ()));
+        let test = builder.job(JOB, Job::submit(|_, ()| Ok(()))).test().unwrap();
+        let run = test.start(FLOW, "run", ()).wait().unwrap();
+        let genuine = test.token("run", JOB).unwrap();
+
+        let shown = run.history().wait().unwrap();
+        for history in [History::from_json(&shown.to_json().unwrap()).unwrap(), shown] {
+            let EventKind::Started(start) = &history.events()[0].kind else { panic!("no start") };
+            let forged = Token::new(&start.token_key(), genuine.call, genuine.submission);
+            assert!(test.complete(&forged, ()).wait().is_err());
+        }
+        test.complete(&genuine, ()).wait().unwrap();
     }
 }

@@ -3,15 +3,19 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use musher_storage::MemoryStore;
+use musher_storage::{MemoryStore, Timestamp};
 use parking_lot::Mutex;
 
 use super::director::Director;
 use super::lockstep::Lockstep;
 use super::queued::{Action, Queued};
-use crate::client::{Length, Link, Read, Request};
-use crate::setup::Registry;
-use crate::{Client, Error, Timestamp};
+use crate::client::Client;
+use crate::dispatch::Dispatcher;
+use crate::model::Error;
+use crate::registry::Registry;
+use crate::request::{Length, Link, Read, Request};
+use crate::service::Service;
+use crate::workflow::Workflows;
 
 /// 2030-01-01T00:00:00Z.
 pub(super) const START: Timestamp = Timestamp::from_micros(1_893_456_000_000_000);
@@ -25,10 +29,15 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) fn open(registry: Arc<Registry>) -> Result<Arc<Self>, Error> {
+    pub(super) fn open(service: Service) -> Result<Arc<Self>, Error> {
         let (store, lockstep) = (Arc::new(MemoryStore::new()), Lockstep::new(START)?);
-        let queued =
-            Queued { registry, requests: VecDeque::new(), script: VecDeque::new(), ended: None };
+        let queued = Queued {
+            dispatcher: Dispatcher::new(service.registry.clone(), false),
+            service,
+            requests: VecDeque::new(),
+            script: VecDeque::new(),
+            ended: None,
+        };
         let queued = Arc::new(Mutex::new(queued));
         let world = Arc::new(Self { store, lockstep, queued, director: Mutex::new(None) });
         let Self { store, lockstep, queued, .. } = &*world;
@@ -47,7 +56,7 @@ impl World {
         &self,
         direct: impl FnOnce(&mut Director) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.health()?;
+        self.check_open()?;
         direct(self.director.lock().as_mut().ok_or(Error::ShutDown)?)
     }
 
@@ -65,11 +74,15 @@ impl World {
 
 impl Link for World {
     fn registry(&self) -> Arc<Registry> {
-        self.queued.lock().registry.clone()
+        self.queued.lock().service.registry.clone()
+    }
+
+    fn workflows(&self) -> Arc<Workflows> {
+        self.queued.lock().service.workflows.clone()
     }
 
     fn submit(&self, _: usize, request: Request) -> Result<(), Error> {
-        self.health()?;
+        self.check_open()?;
         self.queued.lock().requests.push_back(request);
         Ok(())
     }
@@ -79,14 +92,20 @@ impl Link for World {
         Ok(())
     }
 
-    fn health(&self) -> Result<(), Error> {
+    fn check_open(&self) -> Result<(), Error> {
         self.queued.lock().ended.clone().map_or(Ok(()), Err)
+    }
+
+    fn health(&self) -> Result<(), Error> {
+        self.check_open()?;
+        let dispatcher = self.queued.lock().dispatcher.clone();
+        dispatcher.health()
     }
 
     fn lend_thread(&self) -> Result<bool, Error> {
         if Lockstep::is_actor() {
             self.lockstep.await_commit();
-            self.health()?;
+            self.check_open()?;
         } else {
             self.direct(Director::make_progress)?;
         }

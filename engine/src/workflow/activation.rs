@@ -1,12 +1,13 @@
-//! The messages between the core and the executor. They are plain data, and can change threads.
+//! The messages between a shard and the executor. They are plain data, and can change threads.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use musher_storage::{RunKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::model::{Ending, Error, Event, EventKind, Payload, Stall};
 use crate::projection::Run;
-use crate::{Ending, Error, Event, EventKind, Payload, RunKey, Stall, Timestamp};
 
 pub(crate) enum Task {
     Activate(Activation),
@@ -135,4 +136,18 @@ pub(crate) struct Continuation {
     pub(crate) input: Payload,
     /// Unread signals and an unnoticed cancellation, for the next run.
     pub(crate) carried: Vec<EventKind>,
+}
+
+/// The messages that a run's code is open to. See [`Replayer::interests`](crate::Replayer::interests).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Interests {
+    /// The signals that it is waiting for.
+    pub signals: Vec<String>,
+    /// The signals that have come, and that it has not taken.
+    pub unread_signals: Vec<String>,
+    /// The queries that it answers.
+    pub queries: Vec<String>,
+    /// The updates that it takes.
+    pub updates: Vec<String>,
 }

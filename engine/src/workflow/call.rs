@@ -8,11 +8,11 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::Context;
+use super::command::{Command, Kind};
 use super::operation::Operation;
-use super::request::{Kind, Request};
 use super::script::{Script, Site, Step};
 use crate::model::payload::{Equality, Payloads};
-use crate::{Activity, Data, EventKind, Failure, OnCancel, Payload, Policy, Retry};
+use crate::model::{Activity, Data, EventKind, Failure, OnCancel, Payload, Policy, Retry};
 
 /// A call of an activity, made when it is first awaited. See [`Context::call`].
 ///
@@ -89,7 +89,7 @@ impl Terms {
     /// Returns what cancelling the call does, by the policy that is recorded.
     fn ask(&mut self, script: &mut Script, op: u32, site: Site) -> Option<OnCancel> {
         let input = self.input.take()?;
-        let request = Request::named(Kind::Activity, &self.name).with_input(&input, self.equality);
+        let request = Command::named(Kind::Activity, &self.name).with_input(&input, self.equality);
         match script.step(request, Some(site)) {
             Step::New => {}
             Step::Recorded(EventKind::ActivityCalled { policy, .. }) => {
@@ -98,8 +98,8 @@ impl Terms {
             Step::Recorded(_) | Step::Halted => return None,
         }
 
-        let stage = script.stage.clone();
-        let registry = &stage.registry;
+        let env = script.env.clone();
+        let registry = &env.registry;
         let registered = registry.policy(&self.name).map_err(|stall| script.stall(stall)).ok()?;
         let policy = match self.policy.take() {
             Some(own) => Arc::new(own.over(registered)),

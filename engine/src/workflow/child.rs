@@ -8,12 +8,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::Context;
+use super::command::{Command, Kind};
 use super::operation::Operation;
-use super::request::{Kind, Request};
 use super::script::{Script, Site, Step};
 use crate::model::payload::{Equality, Payloads};
 use crate::model::seed::{Purpose, uuid};
-use crate::{
+use crate::model::{
     ChildStart, Data, EventKind, Failure, OnCancel, OnParentClose, Payload, Reuse, Workflow,
 };
 
@@ -134,7 +134,7 @@ impl Terms {
     fn ask(&mut self, script: &mut Script, op: u32, site: Site) -> Option<()> {
         let input = self.input.take()?;
         let mut request =
-            Request::named(Kind::Child, &self.workflow).with_input(&input, self.equality);
+            Command::named(Kind::Child, &self.workflow).with_input(&input, self.equality);
         request.target = self.id.as_deref();
         match script.step(request, Some(site)) {
             Step::New => {}
@@ -145,7 +145,7 @@ impl Terms {
             Step::Recorded(_) | Step::Halted => return None,
         }
         let id = self.id.get_or_insert_with(|| generated_id(script, op)).clone();
-        let limits = &script.stage.registry.limits;
+        let limits = &script.env.registry.limits;
         let checked = limits
             .check_name("the child's id", &id)
             .and_then(|()| limits.check_name("the workflow's name", &self.workflow))
@@ -169,7 +169,7 @@ impl Terms {
 /// The run's key sets each generation's children apart.
 fn generated_id(script: &Script, op: u32) -> Arc<str> {
     let readable = format!("{}/{}.{op}", script.id, script.run);
-    if readable.len() <= script.stage.registry.limits.name_bytes {
+    if readable.len() <= script.env.registry.limits.name_bytes {
         return readable.into();
     }
     uuid(script.seed.draw(Purpose::ChildId, &[script.run.0, op.into()])).into()

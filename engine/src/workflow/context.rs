@@ -8,15 +8,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use musher_storage::Timestamp;
+
+use super::command::{Command, Kind};
 use super::deadline::Shield;
 use super::operation::{Operation, listen};
-use super::request::{Kind, Request};
 use super::script::{Script, Site, Step};
 use super::within::within;
 use super::{Call, ChildCall, Continuation, Finish, Mode, State};
 use crate::model::payload::Payloads;
 use crate::model::seed::{fraction, uuid};
-use crate::{Activity, Data, EventKind, Failure, Payload, Signal, Timestamp, Workflow};
+use crate::model::{Activity, Data, EventKind, Failure, Payload, Signal, Workflow};
 
 /// What a workflow acts through. Clones are cheap.
 ///
@@ -176,7 +178,7 @@ impl Context {
         let (ctx, site) = (self.clone(), Location::caller());
         async move {
             let what = format!("the value of side effect `{name}`");
-            let step = ctx.script().step(Request::named(Kind::SideEffect, name), Some(site));
+            let step = ctx.script().step(Command::named(Kind::SideEffect, name), Some(site));
             let value = match step {
                 Step::Recorded(EventKind::ValueRecorded { value, .. }) => Some(value),
                 Step::New if ctx.script().turn.mode == Mode::Live => {
@@ -235,10 +237,10 @@ impl Context {
         poll_fn(move |cx| {
             operation.open(|script, op, site| {
                 let (to, name, value) = message.take()?;
-                script.valid(site, script.stage.registry.limits.check_name("the id", &to))?;
+                script.valid(site, script.env.registry.limits.check_name("the id", &to))?;
                 let command = EventKind::SignalSent { op, to, name, value: value.clone() };
                 let equality = Payloads::are_equal_as::<T>;
-                let request = Request::of(&command).with_input(&value, Some(equality));
+                let request = Command::of(&command).with_input(&value, Some(equality));
                 if let Step::New = script.step(request, Some(site)) {
                     script.decisions.commands.push(command);
                 }
@@ -307,7 +309,7 @@ impl Context {
     /// handed from run to run and never read.
     pub fn should_continue_as_new(&self) -> bool {
         let script = self.script();
-        script.position + 1 - script.began_at >= script.stage.registry.limits.history_hint
+        script.position + 1 - script.began_at >= script.env.registry.limits.history_hint
     }
 
     /// Ends this run and starts another under the same id, with an empty history. It never

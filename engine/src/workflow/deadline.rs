@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::task::Poll;
 
-use crate::Failure;
+use crate::model::Failure;
 
 /// Code that asks this often for what a deadline refuses is taken to be ignoring it.
 const REFUSALS_MAX: u32 = 100_000;

@@ -1,49 +1,59 @@
 //! The cache of futures.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use rustc_hash::FxHashMap;
+use musher_storage::RunKey;
 
-use super::instance::Instance;
+use super::environment::Environment;
+use super::instance::{Instance, WorkflowCode};
 use super::script::{Script, Turn};
-use super::stage::Stage;
 use super::waker::{Alarm, RunWaker};
-use super::{Activation, Task, Verdict};
-use crate::setup::Registry;
-use crate::{Event, EventKind, Interests, RunKey, Stall, StallKind};
+use super::{Activation, Interests, Task, Verdict};
+use crate::model::maps::SerialMap;
+use crate::model::{Event, EventKind, Stall, StallKind};
+use crate::registry::Registry;
+
+/// The registered workflows' code.
+pub(crate) struct Workflows {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) code: BTreeMap<String, WorkflowCode>,
+}
 
 /// Polls workflow code. It stays on one thread, so futures need not be `Send`.
 pub(crate) struct Executor {
-    stage: Rc<Stage>,
+    env: Rc<Environment>,
+    workflows: Arc<Workflows>,
     alarm: Alarm,
-    instances: FxHashMap<RunKey, Instance>,
+    instances: SerialMap<RunKey, Instance>,
 }
 
 impl Executor {
     /// `progress` rises while code is getting somewhere. `alarm` hears of wakes from outside.
-    pub(crate) fn new(registry: Arc<Registry>, progress: Arc<AtomicU64>, alarm: Alarm) -> Self {
+    pub(crate) fn new(workflows: Arc<Workflows>, progress: Arc<AtomicU64>, alarm: Alarm) -> Self {
         Self {
-            stage: Rc::new(Stage { registry, progress }),
+            env: Rc::new(Environment { registry: workflows.registry.clone(), progress }),
+            workflows,
             alarm,
-            instances: FxHashMap::default(),
+            instances: SerialMap::default(),
         }
     }
 
     /// An executor for replays that are thrown away, and that nobody watches.
-    pub(crate) fn detached(registry: Arc<Registry>) -> Self {
-        Self::new(registry, Arc::default(), Arc::new(|_| {}))
+    pub(crate) fn detached(workflows: Arc<Workflows>) -> Self {
+        Self::new(workflows, Arc::default(), Arc::new(|_| {}))
     }
 
     /// Gives a verdict for each activation, and none for other tasks.
     pub(crate) fn perform(&mut self, task: Task) -> Option<Verdict> {
-        self.stage.pulse();
+        self.env.pulse();
         match task {
             Task::Activate(activation) => Some(self.activate(activation)),
             Task::Forget(runs) => {
                 for run in runs {
-                    self.stage.pulse();
+                    self.env.pulse();
                     self.instances.remove(&run);
                 }
                 None
@@ -78,8 +88,10 @@ impl Executor {
         let cached = self.instances.remove(&run);
         let mut instance = match (events.first(), cached) {
             (Some((_, Event { kind: EventKind::Started(start), .. })), _) => {
-                let script = Script::new(self.stage.clone(), run, id, start, turn);
-                Instance::new(script, start.input.clone(), RunWaker::new(run, self.alarm.clone()))
+                let script = Script::new(self.env.clone(), run, id, start, turn);
+                let workflow = self.workflows.code.get(&*start.workflow).cloned();
+                let waker = RunWaker::new(run, self.alarm.clone());
+                Instance::new(script, workflow, start.input.clone(), waker)
             }
             (_, Some(instance)) => instance,
             (_, None) => {

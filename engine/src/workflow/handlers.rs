@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::Question;
 use crate::model::payload::Payloads;
-use crate::{Error, Payload};
+use crate::model::{Error, Payload};
 
 pub(super) type Handler = Rc<dyn Fn(&Payloads, &Payload) -> Result<Payload, Error>>;
 

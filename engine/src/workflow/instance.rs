@@ -8,15 +8,14 @@ use std::task::{Poll, Waker};
 use futures_util::future::LocalBoxFuture;
 use musher_worker::catch_panic;
 
+use super::command::{Command, Kind};
 use super::deadline::Shield;
 use super::quiet::quietly;
-use super::request::{Kind, Request};
 use super::script::{Script, Turn};
 use super::waker::RunWaker;
-use super::{Context, Decisions, Finish, Mode, Probe};
-use crate::{
-    Data, Ending, Error, Event, EventKind, Failure, FailureKind, Interests, Payload, Stall,
-    StallKind,
+use super::{Context, Decisions, Finish, Interests, Mode, Probe};
+use crate::model::{
+    Data, Ending, Error, Event, EventKind, Failure, FailureKind, Payload, Stall, StallKind,
 };
 
 /// Code that keeps waking itself this often without asking for anything is waiting on the world.
@@ -26,6 +25,8 @@ const POLLS_MAX: u32 = 10_000_000;
 const LOOK_AHEAD_MAX: u32 = 1_000;
 
 type Code = LocalBoxFuture<'static, Result<Payload, Failure>>;
+
+pub(crate) type WorkflowCode = Arc<dyn Fn(Context, Payload) -> Code + Send + Sync>;
 
 /// Turns a typed workflow into a future from payload to payload.
 pub(crate) fn launch<I: Data, O: Data, F>(
@@ -50,17 +51,23 @@ where
 
 pub(super) struct Instance {
     ctx: Context,
-    /// The workflow's input, until it begins.
+    /// The workflow, if it is registered, and its input, until it begins.
+    workflow: Option<WorkflowCode>,
     input: Option<Payload>,
     code: Option<Code>,
     waker: Arc<RunWaker>,
 }
 
 impl Instance {
-    pub(super) fn new(script: Script, input: Payload, waker: Arc<RunWaker>) -> Self {
+    pub(super) fn new(
+        script: Script,
+        workflow: Option<WorkflowCode>,
+        input: Payload,
+        waker: Arc<RunWaker>,
+    ) -> Self {
         let script = Rc::new(RefCell::new(script));
         let ctx = Context { script, shielded: false, shield: Shield::default() };
-        Self { ctx, input: Some(input), code: None, waker }
+        Self { ctx, workflow, input: Some(input), code: None, waker }
     }
 
     /// Hands the code its events, and returns what it decided beyond what they record.
@@ -117,7 +124,7 @@ impl Instance {
         // Taken rather than emptied, so that a long replay's buffer does not stay behind.
         let mut recorded = std::mem::take(&mut script.recorded);
         if let Some((position, command)) = recorded.pop_front().filter(|_| saw_everything) {
-            let request = Request::of(&command);
+            let request = Command::of(&command);
             script.diverge(format_args!(
                 "event {position} recorded {request}, but the code did not ask for it"
             ));
@@ -146,7 +153,7 @@ impl Instance {
     /// Signals and cancellation are noted even after the code has ended, to be carried over.
     fn deliver(&mut self, position: u32, event: &Event) {
         let mut script = self.ctx.script();
-        script.stage.pulse();
+        script.env.pulse();
         (script.position, script.now) = (position, event.at);
         match &event.kind {
             EventKind::Started(start) if start.not_before.is_some() => {}
@@ -162,7 +169,7 @@ impl Instance {
                 if *op >= script.waits.opened() =>
             {
                 let problem = match script.recorded.front() {
-                    Some((at, command)) => format!("event {at} recorded {}", Request::of(command)),
+                    Some((at, command)) => format!("event {at} recorded {}", Command::of(command)),
                     None => format!("event {position} settles operation {op}"),
                 };
                 script.diverge(format_args!("{problem}, but the code did not ask for it"));
@@ -199,20 +206,19 @@ impl Instance {
 
     fn begin(&mut self) {
         let Some(input) = self.input.take() else { return };
-        let (stage, workflow) = {
-            let script = self.ctx.script();
-            (script.stage.clone(), script.workflow.clone())
-        };
-        match stage.registry.workflows.get(&*workflow) {
-            Some(def) => self.code = Some((def.code)(self.ctx.clone(), input)),
-            None => self.ctx.script().stall(Stall::unregistered("workflow", &workflow)),
+        match self.workflow.take() {
+            Some(workflow) => self.code = Some(workflow(self.ctx.clone(), input)),
+            None => {
+                let name = self.ctx.script().workflow.clone();
+                self.ctx.script().stall(Stall::unregistered("workflow", &name));
+            }
         }
     }
 
     fn apply_update(&self, update: u32, name: &str, input: &Payload) {
-        let stage = self.ctx.script().stage.clone();
+        let env = self.ctx.script().env.clone();
         let handler = self.ctx.script().handlers.updates.get(name).cloned();
-        let answer = handler.map(|handler| handler(&stage.registry.payloads, input));
+        let answer = handler.map(|handler| handler(&env.registry.payloads, input));
         let mut script = self.ctx.script();
         match answer {
             Some(Ok(output)) => script.command(EventKind::UpdateAnswered { update, output }, None),
@@ -315,13 +321,13 @@ impl Instance {
         let trace = |script: &Script| {
             (script.draws, script.waits.opened(), script.unread_signals(), script.halted)
         };
-        let (stage, before) = {
+        let (env, before) = {
             let script = self.ctx.script();
-            (script.stage.clone(), trace(&script))
+            (script.env.clone(), trace(&script))
         };
         let handler = self.ctx.script().handlers.find(probe.question, &probe.name);
         self.waker.enter();
-        let answer = catch_panic(|| handler?(&stage.registry.payloads, &probe.input));
+        let answer = catch_panic(|| handler?(&env.registry.payloads, &probe.input));
         RunWaker::leave();
         let script = self.ctx.script();
         let untouched = trace(&script) == before

@@ -6,7 +6,7 @@ use super::Context;
 use super::deadline::Wait;
 use super::script::{Script, Site};
 use super::waits::{Resolution, Slot, register};
-use crate::{Data, Failure, FailureKind};
+use crate::model::{Data, Failure, FailureKind};
 
 /// The code's end of an operation, which opens when it is first polled.
 pub(super) struct Operation {
@@ -91,7 +91,7 @@ impl Operation {
     pub(super) fn poll_resolved(&self, waker: &Waker) -> Poll<()> {
         let script = &mut *self.ctx.script();
         let Some(op) = self.op.filter(|_| !script.halted) else { return Poll::Pending };
-        let Some(slot) = script.waits.slots.get_mut(&op) else { return Poll::Pending };
+        let Some(slot) = script.waits.slots.get_mut(op) else { return Poll::Pending };
         if slot.resolution.is_some() {
             return Poll::Ready(());
         }
@@ -107,7 +107,7 @@ impl Operation {
         ready!(self.poll_resolved(waker));
         let waits = &mut self.ctx.script().waits;
         let Some(Slot { resolution: Some(resolution), is_overdue, .. }) =
-            self.op.and_then(|op| waits.slots.remove(&op))
+            self.op.and_then(|op| waits.slots.remove(op))
         else {
             return Poll::Pending;
         };
@@ -135,7 +135,7 @@ impl Operation {
 
     /// Waits for a child to start, or to fail without starting.
     pub(super) fn poll_started(&mut self, waker: &Waker) -> Poll<Result<(), Failure>> {
-        let started = |op| self.ctx.script().waits.slots.get(&op).is_some_and(|slot| slot.started);
+        let started = |op| self.ctx.script().waits.slots.get(op).is_some_and(|slot| slot.started);
         if self.op.is_some_and(started) {
             Poll::Ready(Ok(()))
         } else {
@@ -157,14 +157,16 @@ impl Drop for Operation {
             self.is_waited_for && !self.ctx.shielded && script.waits_for_dropped_calls();
         let waits = &mut script.waits;
         waits.deadlines.forget_wait(Wait::Operation(op));
-        let Some(slot) = waits.slots.get(&op) else { return };
+        let Some(slot) = waits.slots.get(op) else { return };
         if slot.resolution.is_some() {
-            if waits.slots.remove(&op).is_some_and(|slot| slot.holds_result()) {
+            if waits.slots.remove(op).is_some_and(|slot| slot.holds_result()) {
                 script.note_dropped_result(op);
             }
         } else if waits.deadlines.adopt(op, self.ctx.shield, self.is_waited_for) {
             // Nobody meant to leave it to itself, so a child's success is now news too.
-            waits.slots.entry(op).and_modify(|slot| slot.is_call |= self.is_child);
+            if let Some(slot) = waits.slots.get_mut(op) {
+                slot.is_call |= self.is_child;
+            }
             script.cancel(op);
         } else {
             waits.abandon(op);

@@ -7,16 +7,18 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use musher_storage::{RunKey, Timestamp};
+
+use super::command::{Command, Kind};
+use super::environment::Environment;
 use super::handlers::Handlers;
-use super::request::{Kind, Request};
 use super::sample::sample;
-use super::stage::Stage;
 use super::waits::Waits;
 use super::{Decisions, Finish, Mode, SetAside};
 use crate::model::payload::Payloads;
 use crate::model::seed::{Purpose, Seed};
 use crate::model::start::Edition;
-use crate::{Data, Error, EventKind, Payload, RunKey, Stall, StallKind, Timestamp};
+use crate::model::{Data, Error, EventKind, Payload, Stall, StallKind, Start};
 
 /// The line of workflow code that made a request.
 pub(super) type Site = &'static Location<'static>;
@@ -25,7 +27,7 @@ const WAITING_DEADLINES: &str = "musher.waiting-deadlines";
 const REMEDY: &str = "restore the old code, or guard the change with `Context::patched`";
 
 pub(super) struct Script {
-    pub(super) stage: Rc<Stage>,
+    pub(super) env: Rc<Environment>,
     pub(super) run: RunKey,
     pub(super) id: Arc<str>,
     pub(super) workflow: Arc<str>,
@@ -84,14 +86,14 @@ pub(super) enum Step {
 
 impl Script {
     pub(super) fn new(
-        stage: Rc<Stage>,
+        env: Rc<Environment>,
         run: RunKey,
         id: Arc<str>,
-        start: &crate::Start,
+        start: &Start,
         turn: Turn,
     ) -> Self {
         Self {
-            stage,
+            env,
             run,
             id,
             workflow: start.workflow.clone(),
@@ -120,7 +122,7 @@ impl Script {
     }
 
     pub(super) fn payloads(&self) -> &Payloads {
-        &self.stage.registry.payloads
+        &self.env.registry.payloads
     }
 
     pub(super) fn is_replaying(&self) -> bool {
@@ -189,18 +191,18 @@ impl Script {
     }
 
     /// Holds a request against the next recorded command.
-    pub(super) fn step(&mut self, request: Request<'_>, site: Option<Site>) -> Step {
+    pub(super) fn step(&mut self, request: Command<'_>, site: Option<Site>) -> Step {
         if self.halted {
             return Step::Halted;
         }
-        self.stage.pulse();
+        self.env.pulse();
         self.skip_deprecated_patches();
         let asked = std::fmt::from_fn(|f| match site {
             Some(site) => write!(f, "{request} at {site}"),
             None => write!(f, "{request}"),
         });
         if let Some((position, command)) = self.recorded.pop_front() {
-            let recorded = Request::of(&command);
+            let recorded = Command::of(&command);
             let fork = (position < self.forked_at).then_some(&*self.id);
             match request.matches(&recorded, fork, self.payloads()) {
                 Ok(true) => return Step::Recorded(command),
@@ -217,7 +219,7 @@ impl Script {
                 "after event {position} the code asked for {asked}, which history does not record"
             ));
         } else {
-            let limit = self.stage.registry.limits.history_events;
+            let limit = self.env.registry.limits.history_events;
             if self.turn.length as usize + self.decisions.commands.len() < limit as usize {
                 return Step::New;
             }
@@ -228,14 +230,14 @@ impl Script {
 
     /// Records a command, unless history already has it.
     pub(super) fn command(&mut self, command: EventKind, site: Option<Site>) {
-        if let Step::New = self.step(Request::of(&command), site) {
+        if let Step::New = self.step(Command::of(&command), site) {
             self.decisions.commands.push(command);
         }
     }
 
     /// Ends the run.
     pub(super) fn finish(&mut self, kind: Kind, site: Option<Site>, finish: Finish) {
-        if let Step::New = self.step(Request::new(kind), site) {
+        if let Step::New = self.step(Command::new(kind), site) {
             self.decisions.finish = Some(finish);
         }
         self.halted = true;
@@ -286,7 +288,7 @@ impl Script {
         }
         while !self.halted {
             let (signal, value) = self.signals.get_mut(name)?.pop_front()?;
-            self.stage.pulse();
+            self.env.pulse();
             if let Some((_, EventKind::SignalSetAside { signal: aside, .. })) =
                 self.recorded.front()
                 && *aside == signal
@@ -353,7 +355,7 @@ impl Script {
 
     /// Cancels an operation for a deadline, unless it has its outcome or one has done so before.
     pub(super) fn cancel_overdue(&mut self, op: u32) {
-        if let Some(slot) = self.waits.slots.get_mut(&op)
+        if let Some(slot) = self.waits.slots.get_mut(op)
             && slot.resolution.is_none()
             && !std::mem::replace(&mut slot.is_overdue, true)
         {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::Context;
 use super::handlers::Handler;
 use super::operation::listen;
-use crate::{Data, Error, Failure, Query, Update};
+use crate::model::{Data, Error, Failure, Query, Update};
 
 /// A value that a run's code, queries and updates share. Like the rest, it is rebuilt by replay.
 ///

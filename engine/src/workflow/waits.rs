@@ -7,13 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 
 use super::deadline::{Deadlines, Wait};
-use crate::{Failure, Payload};
+use crate::model::maps::OpMap;
+use crate::model::{Failure, Payload};
 
 pub(super) type Resolution = Result<Payload, Failure>;
 
 #[derive(Default)]
 pub(super) struct Waits {
-    pub(super) slots: BTreeMap<u32, Slot>,
+    pub(super) slots: OpMap<Slot>,
     unresolved: usize,
     /// Activity calls that the code has dropped, and that have no outcome yet.
     dropped_calls: BTreeSet<u32>,
@@ -74,7 +75,7 @@ impl Waits {
 
     /// Stops waiting for an operation that has no outcome yet.
     pub(super) fn abandon(&mut self, op: u32) {
-        if let Some(slot) = self.slots.remove(&op) {
+        if let Some(slot) = self.slots.remove(op) {
             self.unresolved -= 1;
             self.dropped_calls.extend(slot.is_call.then_some(op));
         }
@@ -82,7 +83,7 @@ impl Waits {
 
     /// Gives an operation its outcome. Returns true if that is the success of a dropped call.
     pub(super) fn resolve(&mut self, op: u32, resolution: Resolution) -> bool {
-        let Some(slot) = self.slots.get_mut(&op).filter(|slot| slot.resolution.is_none()) else {
+        let Some(slot) = self.slots.get_mut(op).filter(|slot| slot.resolution.is_none()) else {
             if self.stragglers.remove(&op) {
                 self.wake_listeners();
             }
@@ -97,7 +98,7 @@ impl Waits {
     /// Lets one operation succeed: a call if there is one, so that no deadline cuts it short.
     pub(super) fn resolve_any(&mut self) -> bool {
         let waiting = self.slots.iter().filter(|(_, slot)| slot.resolution.is_none());
-        let Some((&op, _)) = waiting.min_by_key(|(_, slot)| !slot.is_call) else { return false };
+        let Some((op, _)) = waiting.min_by_key(|(_, slot)| !slot.is_call) else { return false };
         self.mark_started(op);
         self.resolve(op, Ok(Payload::null()));
         true
@@ -107,7 +108,7 @@ impl Waits {
     pub(super) fn waker_of(&mut self, wait: Wait) -> Option<&mut Option<Waker>> {
         match wait {
             Wait::Operation(op) => {
-                let slot = self.slots.get_mut(&op).filter(|slot| slot.resolution.is_none())?;
+                let slot = self.slots.get_mut(op).filter(|slot| slot.resolution.is_none())?;
                 Some(&mut slot.waker)
             }
             Wait::Listener(number) => self.listeners.get_mut(&number),
@@ -129,7 +130,7 @@ impl Waits {
     }
 
     pub(super) fn mark_started(&mut self, op: u32) {
-        if let Some(slot) = self.slots.get_mut(&op) {
+        if let Some(slot) = self.slots.get_mut(op) {
             slot.started = true;
             slot.waker.take().into_iter().for_each(Waker::wake);
         }
@@ -146,7 +147,7 @@ impl Waits {
         self.wake_listeners();
         let reached =
             self.slots.iter().filter(|(_, slot)| !slot.shielded && slot.resolution.is_none());
-        reached.map(|(op, _)| *op).collect()
+        reached.map(|(op, _)| op).collect()
     }
 
     pub(super) fn is_cancellation_requested(&self) -> bool {

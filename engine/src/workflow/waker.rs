@@ -10,9 +10,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Wake;
 
-use crate::RunKey;
+use musher_storage::RunKey;
 
-/// Tells the core that a run was woken from outside.
+/// Tells the shard that a run was woken from outside.
 pub(super) type Alarm = Arc<dyn Fn(RunKey) + Send + Sync>;
 
 thread_local! {

@@ -10,7 +10,7 @@ use std::task::{Poll, Wake, Waker};
 use super::deadline::{Deadline, Phase, Wait};
 use super::operation::Operation;
 use super::{Context, Either, select};
-use crate::Failure;
+use crate::model::Failure;
 
 pub(super) async fn within<T, F>(
     ctx: Context,

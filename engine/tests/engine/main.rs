@@ -24,6 +24,7 @@ mod request_keys;
 mod retention;
 mod schedules;
 mod signal_types;
+mod slots;
 mod stalls;
 mod starts;
 mod support;

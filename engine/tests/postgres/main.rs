@@ -15,5 +15,6 @@ mod queues;
 mod relay;
 mod repeats;
 mod servers;
+mod slots;
 mod support;
 mod tls;

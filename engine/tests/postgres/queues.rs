@@ -21,7 +21,7 @@ fn queued(queue: Queue) -> Builder {
 
 #[test]
 #[ignore = "needs a server"]
-fn concurrency_holds_across_engines_and_a_change_of_gate() -> Outcome {
+fn concurrency_holds_across_engines_and_a_change_of_limiter() -> Outcome {
     let load = Arc::new(Mutex::new(Load::default()));
     let code = || {
         let load = load.clone();

@@ -73,6 +73,7 @@ impl Dags {
         self.workspace
             .remove_on_purge(builder)
             .workflow(DAG, run::run_dag)
+            .resume_on_cancel(DAG)
             .workflow(pool::POOL, pool::keep_pool)
             .workflow(pool::LEASE, pool::lease)
             .retention(pool::POOL, POOL_RETENTION)

@@ -29,6 +29,12 @@ const RELEASE: &str = "UPDATE partitions SET owner = NULL WHERE partition = $2 A
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemberId(i64);
 
+impl From<i64> for MemberId {
+    fn from(number: i64) -> Self {
+        Self(number)
+    }
+}
+
 /// A message, with its recipient when it is sent and its sender when it is received.
 pub type Letter = (MemberId, Vec<u8>);
 

@@ -2,7 +2,7 @@
 
 use super::database::Database;
 use super::frames::Frames;
-use super::recent::{Head, Packed, Recent};
+use super::memtable::{Head, Memtable, Packed};
 use super::watermark::Watermark;
 use super::{Durability, SledOptions};
 use crate::codec::{Malformed, Put, Reader};
@@ -40,7 +40,7 @@ impl Journal {
         database: &Database,
         options: &SledOptions,
         head: Head,
-    ) -> Result<(Self, Recent), Error> {
+    ) -> Result<(Self, Memtable), Error> {
         let folder = database.folder();
         let watermark = Watermark::open(folder.path(), folder.is_new)?;
         let recent = replay(database, head)?;
@@ -88,8 +88,8 @@ impl Journal {
 }
 
 /// Folds the frames after `head`, up to the first that is not whole.
-pub(super) fn replay(frames: &dyn Frames, head: Head) -> Result<Recent, Error> {
-    let mut recent = Recent::after(head);
+pub(super) fn replay(frames: &dyn Frames, head: Head) -> Result<Memtable, Error> {
+    let mut recent = Memtable::after(head);
     while let Some(frame) = Frame::load(frames, recent.head.commit + 1)? {
         recent.apply(frame.epoch, Packed::new(&frame.batch));
     }

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::iter;
 use std::ops::Bound;
 
-use super::recent::Recent;
+use super::memtable::Memtable;
 use super::rows::{self, Family};
 use super::tables::{Span, may_match};
 use super::view::View;
@@ -30,7 +30,12 @@ impl View {
         recent.fold(stored, |all, more| interleave(filter, all, more))
     }
 
-    fn recent_by_id<'a>(&'a self, layer: &'a Recent, filter: &'a Filter, prefix: &str) -> Runs<'a> {
+    fn recent_by_id<'a>(
+        &'a self,
+        layer: &'a Memtable,
+        filter: &'a Filter,
+        prefix: &str,
+    ) -> Runs<'a> {
         let after = filter.after.as_ref().map(|cursor| (&*cursor.id, cursor.key));
         let mut named = Vec::new();
         for (&run, change) in &layer.runs {
@@ -44,7 +49,7 @@ impl View {
         self.confirmed(filter, named.into_iter().map(|(_, run)| Ok(run)))
     }
 
-    fn recent_by_age<'a>(&'a self, layer: &'a Recent, filter: &'a Filter) -> Runs<'a> {
+    fn recent_by_age<'a>(&'a self, layer: &'a Memtable, filter: &'a Filter) -> Runs<'a> {
         let cursor = filter.after.as_ref().map_or(Bound::Unbounded, |it| Bound::Excluded(it.key));
         let changes: Box<dyn Iterator<Item = _>> = if filter.oldest_first {
             Box::new(layer.runs.range((cursor, Bound::Unbounded)))

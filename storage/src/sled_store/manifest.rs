@@ -8,9 +8,9 @@ use std::io::Write;
 use std::path::Path;
 
 use super::database::Database;
+use super::memtable::Head;
 use super::names::{MANIFEST, NEXT_MANIFEST};
 use super::private;
-use super::recent::Head;
 use super::tables::{Address, TableFile};
 use crate::Error;
 use crate::codec::{Malformed, Put, Reader};

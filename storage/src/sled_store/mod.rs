@@ -1,6 +1,6 @@
 //! The store on sled. `docs/storage.md` gives its layout and the reasons for it.
 //!
-//! A commit is appended to the [`journal`] and applied to the [`recent`] commits in memory.
+//! A commit is appended to the [`journal`] and applied to the [`memtable`], which holds recent commits.
 //! [`upkeep`] turns those into [`tables`] and lists them in the [`manifest`]. Reads go through a
 //! [`view`] of both. The journal reaches sled as [`frames`], through [`database`].
 
@@ -15,10 +15,10 @@ mod history;
 mod journal;
 mod listing;
 mod manifest;
+mod memtable;
 mod names;
 mod options;
 mod private;
-mod recent;
 mod regroup;
 mod room;
 mod rows;
@@ -44,8 +44,8 @@ use self::database::Database;
 use self::folder::Folder;
 use self::journal::Journal;
 use self::manifest::Manifest;
+use self::memtable::Packed;
 pub use self::options::{Durability, SledOptions};
-use self::recent::Packed;
 pub use self::salvage::{Loss, Salvaged, salvage};
 use self::startup::Tail;
 use self::tables::{Blocks, Stack, StoredTable};

@@ -1,6 +1,6 @@
 //! Turning recent commits into a table.
 
-use super::recent::{Change, Recent};
+use super::memtable::{Change, Memtable};
 use super::rows::{self, Family, Key};
 use super::tables::{Block, Effect, Row, Span, Stack, StoredTable, TableWriter, combine};
 use crate::codec::{Malformed, Put, SummaryRef};
@@ -10,7 +10,7 @@ use crate::{Error, RunKey};
 ///
 /// No run above `last_older_key` has a summary in `older`, so new runs cost no lookup.
 pub(super) fn regroup(
-    recent: &Recent,
+    recent: &Memtable,
     older: &Stack,
     last_older_key: u64,
     mut writer: TableWriter,

@@ -15,7 +15,7 @@ use super::SledOptions;
 use super::check::{check_roots, check_tables};
 use super::database::Database;
 use super::manifest::Manifest;
-use super::recent::Recent;
+use super::memtable::Memtable;
 use super::regroup::regroup;
 use super::room::Room;
 use super::tables::{StoredTable, TableFile, TableWriter, merge, plan_merge};
@@ -84,7 +84,7 @@ impl Shared {
         let mut view = self.view.write();
         let is_free = view.frozen.is_none();
         if is_free && view.active.weight > 0 {
-            let next = Recent::after(view.head().clone());
+            let next = Memtable::after(view.head().clone());
             view.frozen = Some(std::mem::replace(&mut view.active, next.into()));
         }
         is_free
@@ -157,7 +157,7 @@ impl Shared {
         plan_merge(&tables, self.settling.load(SeqCst) > 0, |chosen| self.room.allows_copy(chosen))
     }
 
-    fn regroup(&self, frozen: Arc<Recent>) -> Result<(), Error> {
+    fn regroup(&self, frozen: Arc<Memtable>) -> Result<(), Error> {
         let last_key = self.manifest.lock().head.last_key;
         let older = self.view.read().stack.clone();
         let table = self.write_table(|out| regroup(&frozen, &older, last_key, out).map(Some))?;

@@ -3,19 +3,19 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::recent::{Change, Head, Recent};
+use super::memtable::{Change, Head, Memtable};
 use super::rows::{self, Family, Key};
 use super::tables::{Row, Span, Stack};
 use crate::codec::SummaryRef;
 use crate::{Error, Exporter, Filter, Receipt, RunKey, Sink, Summary, Wake};
 
-/// Recent commits laid over the tables. A clone is cheap, and later commits do not change it.
+/// Memtable commits laid over the tables. A clone is cheap, and later commits do not change it.
 #[derive(Clone)]
 pub(super) struct View {
     /// The latest commits.
-    pub(super) active: Arc<Recent>,
+    pub(super) active: Arc<Memtable>,
     /// The commits before those, while they are being regrouped.
-    pub(super) frozen: Option<Arc<Recent>>,
+    pub(super) frozen: Option<Arc<Memtable>>,
     pub(super) stack: Stack,
 }
 
@@ -38,7 +38,7 @@ impl View {
     }
 
     /// Newest first.
-    pub(super) fn layers(&self) -> impl Iterator<Item = &Recent> {
+    pub(super) fn layers(&self) -> impl Iterator<Item = &Memtable> {
         std::iter::once(&*self.active).chain(self.frozen.as_deref())
     }
 
@@ -82,7 +82,7 @@ impl View {
     fn newest<'a, Runs: Iterator<Item = RunKey>>(
         &'a self,
         subject: Key,
-        in_layer: impl Fn(&'a Recent) -> Runs,
+        in_layer: impl Fn(&'a Memtable) -> Runs,
     ) -> Result<Option<RunKey>, Error> {
         let stands = |run, depth| !self.changed(run, depth, |change| change.purged);
         let layers = self.layers().enumerate();

@@ -31,12 +31,14 @@ fn report(arguments: &[&str], exit_code: i32) -> Value {
 #[ignore = "needs a server"]
 fn a_group_keeps_its_promises_and_planted_bugs_are_caught() {
     let restart = setting("MUSHER_TEST_POSTGRES_RESTART");
-    let passed = report(&["--nodes", "3", "--rounds", "8", "--restart-command", &restart], 0);
-    assert_eq!([&passed["rounds"], &passed["violations"]], [8, 0]);
+    let passed = report(&["--nodes", "3", "--rounds", "12", "--restart-command", &restart], 0);
+    assert_eq!([&passed["rounds"], &passed["violations"]], [12, 0]);
     for fault in [
         "kills of a node",
         "freezes past the lease",
         "shutdowns of a node",
+        "rolling deploys",
+        "cuts of a node's connections",
         "restarts of the database",
     ] {
         assert_eq!(passed["counts"][fault], 2, "{passed}");

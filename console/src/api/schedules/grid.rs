@@ -1,13 +1,10 @@
 //! A schedule's logical dates, each with its run or the lack of one.
 
-use std::collections::BTreeMap;
-
-use musher::schedule::{Timetable, logical_date_of, run_id};
-use musher::{Cursor, Filter, RunKey, Status, Timestamp};
+use musher::{Status, Timestamp, schedule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Endpoint, Kind, PAGE_MAX, page_size, values};
+use crate::api::{Endpoint, Kind, page_size, values};
 use crate::console::blocking;
 use crate::{Console, Problem};
 
@@ -50,9 +47,6 @@ pub struct Cell {
     pub status: Option<Status>,
 }
 
-/// Holds one date more than a page, which is where the next page begins.
-type Dates = BTreeMap<Timestamp, Option<Status>>;
-
 impl Endpoint for GetGrid {
     const PATH: &'static str = "/api/schedule/grid";
     const KIND: Kind = Kind::Read;
@@ -60,50 +54,11 @@ impl Endpoint for GetGrid {
 
     async fn answer(self, console: &Console) -> Result<Grid, Problem> {
         let (limit, until) = (page_size(self.limit)?, self.until.unwrap_or(Timestamp::MAX));
-        let timetable = console.client.schedule(&self.name).status().await?.timetable;
-        let mut dates = blocking(move || Ok(latest_due(&timetable, until, limit + 1))).await?;
-        self.add_runs(console, &mut dates, until, limit + 1).await?;
-        let next = (dates.len() > limit).then(|| dates.pop_first()).flatten().map(|(date, _)| date);
+        let grid = console.client.schedule(self.name).grid(Timestamp::now(), until, limit);
+        // The calendar's arithmetic is kept off the async threads.
+        let grid = blocking(|| Ok(grid.wait()?)).await?;
         let cell =
-            |(date, status)| Cell { logical_date: date, id: run_id(&self.name, date), status };
-        Ok(Grid { cells: dates.into_iter().map(cell).collect(), next })
-    }
-}
-
-/// A timetable that cannot be backfilled, such as one that is only triggered, has none.
-fn latest_due(timetable: &Timetable, until: Timestamp, count: usize) -> Dates {
-    let now = Timestamp::now();
-    let dates = timetable.backfill(timetable.start, until.min(now), now).into_iter().flatten();
-    let due = dates.rev().filter(|date| date.run_after <= now);
-    due.take(count).map(|date| (date.logical_date, None)).collect()
-}
-
-impl GetGrid {
-    /// Ids sort by date, so this reads a range of the id index however many other runs there are.
-    async fn add_runs(
-        &self,
-        console: &Console,
-        dates: &mut Dates,
-        until: Timestamp,
-        count: usize,
-    ) -> Result<(), Problem> {
-        let mut filter = Filter::all().id_prefix(format!("{}@", self.name));
-        let earliest = dates.keys().next().filter(|_| dates.len() == count);
-        filter.after = earliest.map(|date| Cursor::new(run_id(&self.name, *date), RunKey(0)));
-        loop {
-            let page = console.client.list(filter.clone(), PAGE_MAX).await?;
-            for run in page.runs {
-                match logical_date_of(&run.id).filter(|date| run_id(&self.name, *date) == run.id) {
-                    Some(date) if date > until => return Ok(()),
-                    Some(date) => _ = dates.insert(date, Some(run.status)),
-                    None => {}
-                }
-                if dates.len() > count {
-                    dates.pop_first();
-                }
-            }
-            let Some(cursor) = page.next else { return Ok(()) };
-            filter.after = Some(cursor);
-        }
+            |schedule::Cell { logical_date, id, status, .. }| Cell { logical_date, id, status };
+        Ok(Grid { cells: grid.cells.into_iter().map(cell).collect(), next: grid.next })
     }
 }

@@ -12,7 +12,7 @@ use std::str::FromStr;
 use field::{DAY, HOUR, MINUTE, MONTH, SECOND, Set, WEEKDAY};
 use jiff::civil::{Date, Time, date};
 
-use crate::Error;
+use crate::model::Error;
 
 const PRESETS: [(&str, &str); 8] = [
     ("@hourly", "0 * * * *"),

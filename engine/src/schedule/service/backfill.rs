@@ -1,12 +1,13 @@
 //! Running a range of past dates.
 
+use musher_storage::{Status, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Schedule;
 use super::definition::check_active_runs;
 use super::launcher::Outcome;
+use crate::model::{Error, Reuse};
 use crate::schedule::{Dates, Occurrence, Timetable};
-use crate::{Error, Reuse, Status, Timestamp};
 
 /// Which dates a backfill runs again. It leaves a date whose run is still open alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

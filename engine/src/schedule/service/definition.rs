@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::json::Json;
+use crate::model::{Data, Error, Workflow};
 use crate::schedule::{ScheduledRun, Timetable};
-use crate::{Data, Error, Workflow};
 
 /// The most runs that a schedule, or a backfill, may have open at once.
 const ACTIVE_RUNS_MAX: usize = 10_000;

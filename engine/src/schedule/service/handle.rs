@@ -2,16 +2,19 @@
 
 use futures_util::TryFutureExt;
 use futures_util::future::try_join_all;
+use musher_storage::{Filter, Status, Timestamp};
 
 use super::backfill::BackfillState;
 use super::definition::scheduler_id;
-use super::launcher::{KIND_LABEL, SCHEDULE_LABEL};
+use super::grid::{Grid, Page};
+use super::launcher::SCHEDULE_LABEL;
 use super::ledger::Ledger;
-use super::lookup::Found;
+use super::lookup::{Found, KIND_LABEL};
 use super::scheduler::{COMMAND, Command, DEFINE, LOOK, SCHEDULER};
 use super::{Backfill, BackfillProgress, DryRun, PlannedDate, Schedule, ScheduleStatus, Trigger};
+use crate::client::{Client, Pending, RunHandle};
+use crate::model::{Error, Reuse, Workflow};
 use crate::schedule::{RunKind, ScheduledRun, run_id};
-use crate::{Client, Error, Filter, Pending, Reuse, RunHandle, Status, Timestamp, Workflow};
 
 /// Schedules. The engine needs [`Builder::enable_schedules`](crate::Builder::enable_schedules).
 impl Client {
@@ -95,6 +98,17 @@ impl ScheduleHandle {
             }
             ScheduleStatus::read(&this.client, scheduler).await
         }))
+    }
+
+    /// Its latest `limit` logical dates up to `until`, each with the status of its run: those of its
+    /// timetable that are due by `now`, and those that were triggered.
+    pub fn grid(&self, now: Timestamp, until: Timestamp, limit: usize) -> Pending<Grid> {
+        let this = self.clone();
+        self.client.in_steps(async move {
+            let mut page = Page::of_due_dates(&this.status().await?.timetable, now, until, limit);
+            page.add_runs(&this.client, &this.name).await?;
+            Ok(page.into_grid(&this.name))
+        })
     }
 
     /// Picks out its runs for [`Client::list`].

@@ -5,17 +5,16 @@ use std::collections::BTreeMap;
 use futures_channel::oneshot;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use musher_storage::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::EVERY_RUN_COUNTS;
 use super::definition::{Target, scheduler_id};
-use super::lookup::{POLL_INTERVAL, look_up, wait_for_end};
+use super::lookup::{KIND_LABEL, POLL_INTERVAL, look_up, wait_for_end};
+use crate::model::{Failure, FailureKind, OnCancel, OnParentClose, Reuse, Signal, Workflow};
 use crate::schedule::{RunKind, ScheduledRun, run_id};
-use crate::{
-    Child, Context, Either, Failure, FailureKind, OnCancel, OnParentClose, Reuse, Signal,
-    Timestamp, Workflow, select,
-};
+use crate::workflow::{Child, Context, Either, select};
 
 /// Its input is the scheduler's id.
 pub(super) const LAUNCHER: Workflow<String, ()> = Workflow::new("musher.schedule.crew");
@@ -25,7 +24,6 @@ pub(super) const STARTED: Signal<Timestamp> = Signal::new("started");
 pub(super) const REPORT: Signal<Report> = Signal::new("report");
 
 pub(super) const SCHEDULE_LABEL: &str = "schedule";
-pub(super) const KIND_LABEL: &str = "run_kind";
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

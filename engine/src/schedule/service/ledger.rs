@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use musher_storage::{Status, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Schedule;
@@ -9,8 +10,8 @@ use super::backfill::BackfillState;
 use super::launcher::{Outcome, Report};
 use super::lookup::Found;
 use super::watches::Watched;
+use crate::model::Reuse;
 use crate::schedule::{Occurrence, RunKind, ScheduledRun, logical_date_of, run_id};
-use crate::{Reuse, Status, Timestamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Ledger {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::EVERY_RUN_COUNTS;
 use super::definition::scheduler_id;
 use super::lookup::{POLL_INTERVAL, wait_for_end};
-use crate::{Context, Either, Failure, Signal, select};
+use crate::model::{Failure, Signal};
+use crate::workflow::{Context, Either, select};
 
 pub(super) const PLACE: Signal<PlaceRequest> = Signal::new("place");
 pub(super) const GRANT: Signal<()> = Signal::new("musher.schedule.place");

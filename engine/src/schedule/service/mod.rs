@@ -10,6 +10,7 @@
 
 mod backfill;
 mod definition;
+mod grid;
 mod handle;
 mod launcher;
 mod ledger;
@@ -25,12 +26,13 @@ use std::time::Duration;
 
 pub use backfill::{Backfill, BackfillProgress, DryRun, PlannedDate, Reprocess};
 pub use definition::{Overlap, Schedule};
+pub use grid::{Cell, Grid};
 pub use handle::ScheduleHandle;
 pub use limit::within_limit;
 pub use status::ScheduleStatus;
 pub use trigger::Trigger;
 
-use crate::Builder;
+use crate::builder::Builder;
 
 /// How long the finished generations of schedulers and launchers are kept.
 const RETENTION: Duration = Duration::from_secs(7 * 86_400);

@@ -1,12 +1,13 @@
 //! What a scheduler decides each time that it wakes.
 
+use musher_storage::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::launcher::Outcome;
 use super::ledger::{Active, Cancellation, Ledger};
 use super::{Overlap, Schedule};
+use crate::model::Reuse;
 use crate::schedule::{Occurrence, RunKind, ScheduledRun, run_id};
-use crate::{Reuse, Timestamp};
 
 /// The most scheduled runs that one round starts, which keeps the round short.
 const ROUND_RUNS_MAX: usize = 256;

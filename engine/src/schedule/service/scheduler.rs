@@ -2,6 +2,7 @@
 
 use std::future::pending;
 
+use musher_storage::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::backfill::BackfillState;
@@ -12,11 +13,9 @@ use super::lookup::{Found, POLL_INTERVAL};
 use super::round::{Decisions, Outlook, Round};
 use super::watches::{Watched, Watches};
 use super::{EVERY_RUN_COUNTS, Schedule, ScheduleStatus};
+use crate::model::{Failure, OnParentClose, Query, Signal, Update, Workflow};
 use crate::schedule::ScheduledRun;
-use crate::{
-    Context, Either, Failure, OnParentClose, Query, Signal, State, Timestamp, Update, Workflow,
-    select,
-};
+use crate::workflow::{Context, Either, State, select};
 
 pub(super) const SCHEDULER: Workflow<Ledger, ()> = Workflow::new("musher.schedule");
 pub(super) const DEFINE: Signal<Schedule> = Signal::new("define");

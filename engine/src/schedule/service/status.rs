@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use musher_storage::{Status, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::definition::{name_of_scheduler, scheduler_id};
 use super::ledger::{Ledger, Pause};
 use super::scheduler::{DEFINE, SCHEDULER, STATUS};
 use super::{BackfillProgress, Schedule};
+use crate::client::Client;
+use crate::inspect::History;
+use crate::model::{Error, EventKind, Workflow};
+use crate::projection::RunInfo;
 use crate::schedule::{Cadence, Dates, Occurrence, Timetable, run_id};
-use crate::{Client, Error, EventKind, History, RunInfo, Status, Timestamp, Workflow};
 
 /// Where a schedule stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 //! Asking for one run.
 
+use musher_storage::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ScheduleStatus;
-use crate::Timestamp;
 use crate::schedule::{Occurrence, RunKind, ScheduledRun};
 
 /// A request for one run. It never costs the timetable an interval.

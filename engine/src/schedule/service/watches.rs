@@ -6,10 +6,11 @@ use std::task::Poll;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use musher_storage::Timestamp;
 
 use super::lookup::{Found, POLL_INTERVAL, wait_for_end};
 use crate::schedule::run_id;
-use crate::{Child, Context, Timestamp};
+use crate::workflow::{Child, Context};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Watched {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 pub use spelling::{parse_duration, parse_time};
 pub use zone::Zone;
 
-use crate::Timestamp;
+use musher_storage::Timestamp;
 
 /// The least difference between two timestamps.
 pub(super) const INSTANT: Duration = Duration::from_micros(1);

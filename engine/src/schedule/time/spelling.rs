@@ -5,9 +5,10 @@ use std::time::Duration;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Span, SpanRelativeTo};
+use musher_storage::Timestamp;
 
 use super::{Zone, from_jiff};
-use crate::{Error, Timestamp};
+use crate::model::Error;
 
 /// Orders of a date's words that can be read in only one way.
 const PLAIN_ORDERS: [&str; 7] =

@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
+use musher_storage::Timestamp;
 
 use super::{INSTANT, from_jiff, stored_as_text, to_jiff};
-use crate::{Error, Timestamp};
+use crate::model::Error;
 
 /// A time zone, parsed from a name such as `Asia/Seoul` or an offset such as `+09:00`.
 #[derive(Clone, Debug, PartialEq, Eq)]

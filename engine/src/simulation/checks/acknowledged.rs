@@ -1,11 +1,12 @@
 //! Promise 1: no answer, notification or activity reveals an event before it is durable.
 
 use super::Checked;
-use crate::activity::Role;
+use crate::client::Settled;
+use crate::model::{Ending, Error, EventKind};
 use crate::simulation::ledger::{Entry, Exchange, Ledger, RunRecord, Tick, holds};
 use crate::simulation::requests::{Answer, Request};
 use crate::simulation::workload::Journal;
-use crate::{Ending, Error, EventKind, Settled};
+use crate::work::Role;
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     for exchange in &ledger.exchanges {
@@ -26,7 +27,7 @@ pub(super) fn check(ledger: &Ledger) -> Checked {
                 (*op, *attempt) == (work.call.op, work.attempt)
             }
             (EventKind::JobSubmitted { op, .. }, Role::PollJob)
-            | (EventKind::JobStopping { op, .. }, Role::CancelJob) => *op == work.call.op,
+            | (EventKind::JobStopping { op, .. }, Role::StopJob) => *op == work.call.op,
             _ => false,
         });
         ensure!(is_backed, "nothing durable backs {work:?}");
@@ -60,7 +61,7 @@ impl Evidence<'_> {
                 let is_result = |it: &EventKind| matches!(it, Closed(Ending::Completed(output)) if holds(output, journal));
                 self.entries(run).any(|entry| is_result(entry.kind())) && self.shows(run, journal)
             }),
-            (_, Answer::Changed(key, status)) => self.ledger.runs.get(key).is_some_and(|run| {
+            (_, Answer::Changed(key, status)) => self.ledger.runs.get(key).or(self.ledger.scheduled_runs.get(key)).is_some_and(|run| {
                 run.statuses.iter().any(|(tick, it)| *tick < self.tick && it == status)
             }),
             (Request::Follow | Request::Terminate, _) => self.has(|it| matches!(it, Closed(_))),
@@ -78,6 +79,9 @@ impl Evidence<'_> {
             (Request::Fork { to, .. }, _) => {
                 self.ledger.runs_of(to).any(|run| self.entries(run).next().is_some())
             }
+            (Request::Schedule, _) => self.ledger.scheduled_runs.values().any(|run| self.entries(run).next().is_some()),
+            // A group repeats a purge whose answer was lost, and then the run's absence has to do.
+            (Request::Purge, _) if self.exchange.tenure.is_none() && self.backs_error(&Error::NotFound(String::new())) => true,
             (Request::Purge, _) => self.runs().any(|run| run.was_purged_before(self.tick)),
             (Request::Resume | Request::SkipSignal { .. }, _) => self.has(|_| true),
             _ => false,

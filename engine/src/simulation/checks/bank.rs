@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Checked;
+use crate::inspect::{DroppedOutcome, History};
 use crate::model::payload::Payloads;
-use crate::projection::Run;
-use crate::setup::Registry;
+use crate::model::{Ending, EventKind};
+use crate::projection::{Run, RunInfo};
 use crate::simulation::ledger::{Charge, Ledger, RunRecord, holds};
 use crate::simulation::workload::{Journal, READ};
-use crate::workflow::{Activation, Executor, Mode, Probe, Question, Verdict};
-use crate::{DroppedOutcome, Ending, EventKind, History, RunInfo};
+use crate::workflow::{Activation, Executor, Mode, Probe, Question, Verdict, Workflows};
 
-pub(super) fn check(ledger: &Ledger, registry: &Arc<Registry>) -> Checked {
-    let mut executor = Executor::detached(registry.clone());
+pub(super) fn check(ledger: &Ledger, workflows: &Arc<Workflows>) -> Checked {
+    let mut executor = Executor::detached(workflows.clone());
     for run in ledger.runs.values() {
         let account = Account::of(run, &mut executor)?;
         let charges = ledger.charges.iter().filter(|(_, charge)| charge.call.run == run.key);
@@ -82,8 +82,8 @@ impl Account {
 /// A result that a crash overtakes leaves an attempt that is recorded as interrupted, and promise 3
 /// covers that. One that comes after its run has been deleted has nowhere to go.
 fn is_owed(ledger: &Ledger, run: &RunRecord, charge: &Charge) -> bool {
-    charge.reported.is_some_and(|(process, tick)| {
-        tick < ledger.processes[process].durable_until
+    charge.reported.is_some_and(|(tenure, tick)| {
+        tick < ledger.tenures[tenure].durable_until
             && run.purged.is_none_or(|(_, gathering)| tick < gathering.from)
     })
 }

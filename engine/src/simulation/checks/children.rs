@@ -1,8 +1,8 @@
 //! A child starts once, its parent is told its true result, and the parent's end reaches it.
 
 use super::Checked;
+use crate::model::{Ending, EventKind, FailureKind, OnCancel, OnParentClose};
 use crate::simulation::ledger::{Entry, Ledger, RunRecord};
-use crate::{Ending, EventKind, FailureKind, OnCancel, OnParentClose};
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     for parent in ledger.runs.values() {

@@ -37,7 +37,7 @@ fn check_purge(ledger: &Ledger, run: &RunRecord, tick: Tick, gathering: Gatherin
     ensure!(run.entries.iter().all(|entry| entry.tick < tick), "run {key} went on after its purge");
     let was_asked = ledger.exchanges.iter().any(|exchange| {
         matches!(exchange.request, Request::Purge)
-            && (exchange.id == run.id && exchange.process == gathering.process)
+            && (exchange.id == run.id && exchange.tenure.is_none_or(|it| it == gathering.tenure))
             && exchange.sent < tick
     });
     let is_old = *run.start.workflow == *FLEETING.name()

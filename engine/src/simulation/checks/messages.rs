@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Checked;
+use crate::model::{Ending, EventKind};
 use crate::simulation::ledger::{Ledger, RunRecord};
 use crate::simulation::workload::{Plan, is_valid_update};
-use crate::{Ending, EventKind};
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     check_keys(ledger)?;

@@ -20,6 +20,8 @@ mod outcomes;
 mod queues;
 mod replay;
 mod retries;
+mod schedule;
+mod slots;
 mod stalls;
 mod stops;
 mod storage_failure;
@@ -29,8 +31,8 @@ use std::fmt;
 
 use super::ledger::{Entry, Ledger, RunRecord};
 use super::world::World;
-use crate::activity::OpId;
-use crate::{EventKind, Policy};
+use crate::model::{EventKind, Policy};
+use crate::work::OpId;
 
 type Checked = Result<(), String>;
 
@@ -47,8 +49,8 @@ impl fmt::Display for Violation {
 
 /// The first problem that each checker finds.
 pub(super) fn all(world: &World) -> Vec<Violation> {
-    let (ledger, store) = (&world.ledger, &world.store.memory);
-    let calls = calls(ledger);
+    let (ledger, store) = (&world.ledger, &world.database.memory);
+    let (calls, workflows) = (calls(ledger), &world.engines[0].port.service.workflows);
     let checks = [
         ("acknowledged", acknowledged::check(ledger)),
         ("kept", kept::check(ledger, store)),
@@ -56,11 +58,13 @@ pub(super) fn all(world: &World) -> Vec<Violation> {
         ("retries", retries::check(ledger, &calls)),
         ("outcomes", outcomes::check(ledger, &calls)),
         ("stalls", stalls::check(ledger)),
-        ("replay", replay::check(ledger, store, &world.process.port.registry)),
+        ("replay", replay::check(ledger, store, workflows)),
         ("storage failure", storage_failure::check(ledger)),
-        ("bank", bank::check(ledger, &world.process.port.registry)),
+        ("bank", bank::check(ledger, workflows)),
         ("stops", stops::check(ledger, &calls)),
-        ("queues", queues::check(&calls)),
+        ("queues", queues::check(ledger, &calls)),
+        ("slots", slots::check(ledger)),
+        ("schedule", schedule::check(ledger)),
         ("timers", timers::check(ledger, &calls)),
         ("messages", messages::check(ledger)),
         ("children", children::check(ledger)),

@@ -1,8 +1,8 @@
 //! Promise 4: an operation has one outcome, and it never comes from a superseded attempt.
 
 use super::{Call, Checked};
+use crate::model::{AttemptEnd, EventKind};
 use crate::simulation::ledger::{Entry, Ledger, Source};
-use crate::{AttemptEnd, EventKind};
 
 pub(super) fn check(ledger: &Ledger, calls: &[Call<'_>]) -> Checked {
     for run in ledger.runs.values() {

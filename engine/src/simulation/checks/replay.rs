@@ -7,14 +7,13 @@ use musher_storage::MemoryStore;
 
 use super::Checked;
 use crate::projection::Run;
-use crate::setup::Registry;
 use crate::simulation::ledger::Ledger;
 use crate::store::verify;
-use crate::workflow::{Activation, Executor, Mode, Verdict};
+use crate::workflow::{Activation, Executor, Mode, Verdict, Workflows};
 
-pub(super) fn check(ledger: &Ledger, store: &MemoryStore, registry: &Arc<Registry>) -> Checked {
+pub(super) fn check(ledger: &Ledger, store: &MemoryStore, workflows: &Arc<Workflows>) -> Checked {
     verify(store).map_err(|error| error.to_string())?;
-    let mut executor = Executor::detached(registry.clone());
+    let mut executor = Executor::detached(workflows.clone());
     for record in ledger.runs.values() {
         let events: Vec<_> = record.entries.iter().map(|entry| entry.event.clone()).collect();
         let run =

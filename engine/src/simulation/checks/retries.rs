@@ -4,9 +4,11 @@
 use std::collections::BTreeMap;
 
 use super::{Call, Checked};
+use crate::model::{
+    AttemptEnd, EventKind, Failure, FailureKind, Interruption, OnInterrupt, Timeout,
+};
 use crate::simulation::ledger::{Entry, Exit, Ledger};
 use crate::simulation::workload::{ATTEMPT_LIMITS, retry};
-use crate::{AttemptEnd, EventKind, Failure, FailureKind, Interruption, OnInterrupt, Timeout};
 
 pub(super) fn check(ledger: &Ledger, calls: &[Call<'_>]) -> Checked {
     let (mut keys, mut owners) = (BTreeMap::new(), BTreeMap::new());
@@ -36,6 +38,8 @@ struct Course<'a> {
     interruption: Option<&'a Entry>,
     /// Whether the attempt that ended last came after one that was interrupted.
     followed_interruption: bool,
+    /// Whether the last attempt to have begun was interrupted.
+    is_interrupted: bool,
     progress: Option<u64>,
     is_cancelling: bool,
 }
@@ -47,6 +51,7 @@ impl<'a> Course<'a> {
         let limit = limit.unwrap_or(0);
         Self {
             followed_interruption: false,
+            is_interrupted: false,
             ledger,
             call,
             limit,
@@ -84,7 +89,6 @@ impl<'a> Course<'a> {
         self.attempts += 1;
         ensure!(self.out.replace(entry).is_none(), "history does not say why an attempt ended");
         ensure!(self.has_retries_left(), "it has more attempts than its policy allows");
-        self.followed_interruption = self.interruption.is_some();
         if let Some(interruption) = self.interruption.take() {
             let between =
                 &self.call.run.entries[interruption.position as usize..entry.position as usize];
@@ -102,14 +106,17 @@ impl<'a> Course<'a> {
     }
 
     fn end(&mut self, entry: &'a Entry, end: &AttemptEnd) -> Checked {
-        let process = self.out.take().map(|start| start.gathering.process);
-        self.followed_interruption |= self.interruption.is_some();
+        let tenure = self.out.take().map(|start| start.gathering.tenure);
+        self.followed_interruption = self.is_interrupted;
+        if *end != AttemptEnd::Withdrawn {
+            self.is_interrupted = matches!(end, AttemptEnd::Interrupted(_));
+        }
         self.interruption = matches!(end, AttemptEnd::Interrupted(_)).then_some(entry);
         match end {
             AttemptEnd::Failed(_) => self.failures += 1,
             AttemptEnd::Interrupted(Interruption::Crash) => {
-                let died = process.filter(|process| *process < entry.gathering.process);
-                let exit = died.and_then(|process| self.ledger.processes[process].exit);
+                let died = tenure.filter(|tenure| *tenure < entry.gathering.tenure);
+                let exit = died.and_then(|tenure| self.ledger.tenures[tenure].exit);
                 ensure!(
                     exit.is_some_and(|it| it != Exit::Shutdown),
                     "it blames a crash that never was"

@@ -1,18 +1,26 @@
 //! Promise 5: bad code stalls a run and never fails it, and nothing else stalls one.
 
 use super::Checked;
+use crate::model::{AttemptEnd, Ending, Error, EventKind, StallKind};
 use crate::simulation::build::{CRASHES_MAX, FLAWS};
 use crate::simulation::ledger::{Entry, Exit, Ledger, RunRecord};
 use crate::simulation::requests::Request;
 use crate::simulation::workload::PLANNED_FAILURE;
-use crate::{AttemptEnd, Ending, Error, EventKind, StallKind};
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     ledger.runs.values().try_for_each(|run| check_run(ledger, run))?;
     // A query replays a run that has ended too, where a stall leaves no event.
     for exchange in ledger.exchanges.iter().filter(|it| matches!(it.request, Request::Query)) {
         if let Some((_, Err(Error::Stalled { stall, .. }))) = &exchange.answer {
-            ensure!(has_cause(ledger, exchange.process, stall.kind), "a false stall: {exchange:?}");
+            let mut tenures = exchange.tenure.map_or(0..ledger.tenures.len(), |it| it..it + 1);
+            // Code that has harmed the process is not replayed, whichever build it was.
+            if stall.harms_the_process() {
+                tenures.start = 0;
+            }
+            ensure!(
+                tenures.any(|it| has_cause(ledger, it, stall.kind)),
+                "a false stall: {exchange:?}"
+            );
         }
     }
     Ok(())
@@ -26,7 +34,7 @@ fn check_run(ledger: &Ledger, run: &RunRecord) -> Checked {
                 let is_true = match stall.kind {
                     StallKind::Interrupted => follows_interruption(run, entry),
                     StallKind::Undecodable if run.garbled().next().is_some() => true,
-                    kind => has_cause(ledger, entry.gathering.process, kind),
+                    kind => has_cause(ledger, entry.gathering.tenure, kind),
                 };
                 ensure!(is_true, "run {key} stalled falsely at event {}: {stall}", entry.position);
                 is_halted = true;
@@ -51,11 +59,16 @@ fn follows_interruption(run: &RunRecord, entry: &Entry) -> bool {
 }
 
 /// The engine cannot tell what killed a process, so enough deaths may stall a bystander.
-fn has_cause(ledger: &Ledger, process: usize, kind: StallKind) -> bool {
+fn has_cause(ledger: &Ledger, tenure: usize, kind: StallKind) -> bool {
     if kind == StallKind::Crashing {
-        let deaths =
-            ledger.processes[..process].iter().filter(|it| it.exit != Some(Exit::Shutdown));
+        let deaths = ledger.tenures[..tenure].iter().filter(|it| it.exit != Some(Exit::Shutdown));
         return deaths.count() >= CRASHES_MAX as usize;
     }
-    ledger.processes[process].build.flaw.is_some_and(|flaw| FLAWS.contains(&(flaw, kind)))
+    // In a rolling deploy, a run that has taken the patch can come to a build that lacks it.
+    let is_outdated = !ledger.tenures[tenure].build.is_patched
+        && ledger.tenures[..tenure].iter().any(|it| it.build.is_patched);
+    if kind == StallKind::Diverged && is_outdated {
+        return true;
+    }
+    ledger.tenures[tenure].build.flaw.is_some_and(|flaw| FLAWS.contains(&(flaw, kind)))
 }

@@ -2,10 +2,10 @@
 //! told to stop until it has heard.
 
 use super::{Call, Checked, is_elsewhere};
+use crate::model::{AttemptEnd, EventKind, OnCancel};
 use crate::simulation::build::GRACE;
 use crate::simulation::ledger::{Entry, Execution, Ledger, RunRecord};
 use crate::simulation::workload::POLLED_JOB;
-use crate::{AttemptEnd, EventKind, OnCancel};
 
 pub(super) fn check(ledger: &Ledger, calls: &[Call<'_>]) -> Checked {
     for call in calls {
@@ -13,7 +13,7 @@ pub(super) fn check(ledger: &Ledger, calls: &[Call<'_>]) -> Checked {
             check_given_up(call, &call.entries[..place], entry)?;
         }
         let mut attempts = ledger.attempts().filter(|work| work.call == call.id);
-        attempts.try_for_each(|work| check_grace(call, work))?;
+        attempts.try_for_each(|work| check_grace(ledger, call, work))?;
     }
     ledger.runs.values().try_for_each(check_stopped)
 }
@@ -42,7 +42,7 @@ fn check_given_up(call: &Call<'_>, before: &[&Entry], entry: &Entry) -> Checked 
 }
 
 /// The grace begins after the attempt was recorded, which is all that the bound can be held to from outside.
-fn check_grace(call: &Call<'_>, work: &Execution) -> Checked {
+fn check_grace(ledger: &Ledger, call: &Call<'_>, work: &Execution) -> Checked {
     let Some((tick, uptime)) = work.dropped else { return Ok(()) };
     let mut ends =
         call.entries.iter().filter(|it| matches!(it.kind(), EventKind::AttemptEnded { .. }));
@@ -51,7 +51,10 @@ fn check_grace(call: &Call<'_>, work: &Execution) -> Checked {
         call.entries.iter().filter(|it| matches!(it.kind(), EventKind::AttemptStarted { .. }));
     let start = starts.nth(work.attempt as usize - 1);
     let had_grace = start.is_some_and(|start| start.gathering.uptime_when_sealed + GRACE <= uptime);
-    ensure!(was_given_up && had_grace, "{work:?} was dropped too soon");
+    // An engine that has lost a partition can record nothing more for it.
+    let tenure = start.map(|start| &ledger.tenures[start.gathering.tenure]);
+    let was_lost = tenure.and_then(|it| it.ended).is_some_and(|ended| ended < tick);
+    ensure!(was_lost || (was_given_up && had_grace), "{work:?} was dropped too soon");
     Ok(())
 }
 

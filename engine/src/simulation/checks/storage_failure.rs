@@ -2,12 +2,12 @@
 //! their outcome is unknown.
 
 use super::Checked;
-use crate::Error;
+use crate::model::Error;
 use crate::simulation::ledger::Ledger;
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     for entry in ledger.runs.values().flat_map(|run| &run.entries) {
-        let failed = ledger.processes[entry.gathering.process].read_failed;
+        let failed = ledger.tenures[entry.gathering.tenure].read_failed;
         ensure!(
             failed.is_none_or(|tick| entry.gathering.sealed < tick),
             "a failed read led to {entry:?}"

@@ -1,10 +1,12 @@
 //! No timer, delay or timeout is early by the simulated clock, and a run's time never goes back.
 
+use musher_storage::Timestamp;
+
 use super::{Call, Checked, is_elsewhere};
 use crate::model::uptime::Uptime;
+use crate::model::{AttemptEnd, Ending, Error, EventKind, FailureKind, Timeout};
 use crate::simulation::ledger::{Entry, Ledger, RunRecord};
 use crate::simulation::requests::Request;
-use crate::{AttemptEnd, Ending, EventKind, FailureKind, Timeout, Timestamp};
 
 pub(super) fn check(ledger: &Ledger, calls: &[Call<'_>]) -> Checked {
     for run in ledger.runs.values() {
@@ -122,6 +124,8 @@ fn was_hurried(ledger: &Ledger, call: &Call<'_>, entry: &Entry) -> bool {
         matches!(exchange.request, Request::RetryNow { op } if op == call.id.op)
             && exchange.id == call.run.id
             && exchange.sent < entry.tick
-            && exchange.answer.as_ref().is_none_or(|(tick, _)| entry.tick < *tick)
+            && exchange.answer.as_ref().is_none_or(|(tick, answer)| {
+                entry.tick < *tick || matches!(answer, Err(Error::OutcomeUnknown(_)))
+            })
     })
 }

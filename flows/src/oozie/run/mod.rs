@@ -93,6 +93,8 @@ impl Job<'_> {
 
 pub(super) fn register(builder: Builder) -> Builder {
     calls::register(builder)
+        .resume_on_cancel(WORKFLOW)
+        .resume_on_cancel(SUB_WORKFLOW)
         .workflow(WORKFLOW, |ctx, submission| {
             let Submission { application, properties, rerun, is_handed_over } = submission;
             let (load, plan) = (

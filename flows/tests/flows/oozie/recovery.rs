@@ -88,7 +88,6 @@ fn a_job_that_was_cancelled_while_suspended_starts_no_node() {
     let (app, engine) = suspended_between_nodes();
     let run = engine.by_id("job");
     run.cancel().wait().unwrap();
-    run.resume().wait().unwrap();
     assert_eq!((&*ending(&engine), &*app.log(&engine, "b")), ("stopped: cancelled", ""));
 }
 
@@ -124,7 +123,7 @@ fn a_client_that_vanished_waits_for_an_operator() {
         let op = run.history().wait().unwrap().open_calls()[0].op;
         let decided = match decision {
             "resume" => run.resume(),
-            "cancel" => run.cancel().wait().map(|()| run.resume()).unwrap(),
+            "cancel" => run.cancel(),
             _ => run.supply_result(op, decision.to_owned()),
         };
         decided.wait().unwrap();

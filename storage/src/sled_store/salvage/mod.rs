@@ -73,7 +73,7 @@ pub fn salvage(from: impl AsRef<Path>, into: &dyn Store) -> Result<Salvaged, Err
     let epoch = begin_filling(into)?;
     let mut commit = |batch: &_| Ok(into.commit(epoch, batch)?);
     let mut exporter = Exporter::new(&mut commit);
-    for (key, id) in census(&view, &mut report.lost) {
+    for (key, id) in find_runs(&view, &mut report.lost) {
         let history = view.history(key);
         let readable = || history.events().try_for_each(|event| event.map(drop));
         match view.summary(key).and_then(|found| readable().map(|()| found)) {
@@ -124,7 +124,7 @@ fn rebuild(folder: &Path, lost: &mut Vec<Loss>) -> Result<View, Error> {
 }
 
 /// Every run of which there is any trace, with its id if that is known.
-fn census(view: &View, lost: &mut Vec<Loss>) -> BTreeMap<RunKey, Option<String>> {
+fn find_runs(view: &View, lost: &mut Vec<Loss>) -> BTreeMap<RunKey, Option<String>> {
     let mut runs: BTreeMap<_, _> = view.active.runs.keys().map(|run| (*run, None)).collect();
     for stored in view.stack.tables.iter() {
         let (mut summaries_lost, mut ids_lost) = (false, false);

@@ -25,6 +25,7 @@ const SLOW: Activity<(), String> = Activity::new("slow");
 const FLAKY: Activity<(), String> = Activity::new("flaky");
 const EXPORT: Activity<(), String> = Activity::new("export");
 const LATE: Activity<(), String> = Activity::new("late");
+const HUNG: Activity<(), String> = Activity::new("hung");
 const STOPPABLE: Activity<(), String> = Activity::new("stoppable");
 const MOMENT: Duration = Duration::from_millis(300);
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -65,6 +66,12 @@ impl Build {
             .job(EXPORT, Job::submit(|attempt, ()| Ok(attempt.token())))
             .activity(LATE, |attempt, ()| {
                 Ok(attempt.sleep(HOUR).map_or("late", |()| "never").into())
+            })
+            .activity(HUNG, move |attempt, ()| {
+                if self.is_old {
+                    attempt.sleep_shielded(HOUR);
+                }
+                Ok("returned".into())
             })
             .job(STOPPABLE, Job::submit(|_, ()| Ok(7)).on_stop(|_, _| Ok(())));
         oozie.register(Dags::new(Workspace::new(work)).register(builder))
@@ -136,6 +143,10 @@ impl Build {
                 Ok(format!("{was_old} {is_patched} {}", ctx.receive(WORD).await?))
             }
             "late" => ctx.call(LATE, ()).timeout(MOMENT).retry(Retry::never()).await,
+            "hung" => {
+                let retry = Retry::forever().first_delay(MOMENT / 100).factor(1.0);
+                ctx.call(HUNG, ()).timeout(MOMENT / 10).retry(retry).await
+            }
             "stopped" => ctx.call(STOPPABLE, ()).timeout(MOMENT).retry(Retry::never()).await,
             "dropped" => {
                 musher::select(ctx.call(LATE, ()), ctx.sleep(MOMENT)).await;

@@ -56,7 +56,7 @@ impl<'a> Fleet<'a> {
             Timestamp::from_micros(Timestamp::now().as_micros() / 1_000_000 * 1_000_000);
         Ok(Self {
             journal: Reader::create(&journal)?,
-            posting: Posting { url, journal, setup, node: 0, first_date },
+            posting: Posting { url, journal, setup, node: 0, build: 0, first_date },
             nodes: Vec::new(),
             ledger: Ledger::of_group(),
             audit: Audit::new(first_date),

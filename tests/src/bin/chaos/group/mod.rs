@@ -8,9 +8,11 @@
 //! | `audit` | parent | Judges the promises that concern the whole group |
 //! | `journal` | all | One order for all that the nodes tell |
 //! | `node` | child | Opens an engine, and plays its clients |
+//! | `cuts` | child | Cuts its connections to the database |
 //! | `shifts` | child | A schedule whose runs crowd a queue and signal each other |
 
 mod audit;
+mod cuts;
 mod fleet;
 mod journal;
 mod node;

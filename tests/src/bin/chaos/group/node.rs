@@ -11,7 +11,7 @@ use musher_storage::Error as StoreError;
 use serde::{Deserialize, Serialize};
 
 use super::journal::{self, Line, tell, tell_ledger};
-use super::shifts;
+use super::{cuts, shifts};
 use crate::host::{client, pardon_suspects};
 use crate::ledger::Entry;
 use crate::plan::{Errand, PATIENCE};
@@ -29,6 +29,7 @@ pub struct Posting {
     pub journal: PathBuf,
     pub setup: Setup,
     pub node: usize,
+    pub build: usize,
     pub first_date: Timestamp,
 }
 
@@ -38,19 +39,21 @@ pub enum Instruction {
     Run(Errand),
     /// An order's job has been submitted, perhaps by another node.
     Token(String, Token),
+    /// Have no connection to the database for this long.
+    Cut(Duration),
 }
 
 pub fn serve() -> anyhow::Result<()> {
     let mut lines = io::stdin().lines();
     let posting: Posting = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
-    let Posting { url, journal, setup, node, first_date } = posting;
+    let Posting { url, journal, setup, node, build, first_date } = posting;
     journal::join(&journal)?;
     panic::set_hook(Box::new(|panic| {
         tell_ledger(&Entry::Panicked(format!("thread {:?} {panic}", thread::current().name())));
     }));
 
-    let builder = shifts::register(service(setup, 0), setup.plant);
-    let engine = builder.build_name(format!("node {node}")).open(url)?;
+    let builder = shifts::register(service(setup, 0), build, setup.plant);
+    let engine = builder.build_name(format!("build {build} on node {node}")).open(url)?;
     engine.define_schedule(shifts::schedule(first_date, node, setup.plant)).wait()?;
     let client = engine.client();
     thread::spawn(move || patrol(&client));
@@ -60,6 +63,7 @@ pub fn serve() -> anyhow::Result<()> {
                 let client = engine.client();
                 thread::spawn(move || run(&client, &errand));
             }
+            Instruction::Cut(lasting) => cuts::cut_connections(lasting)?,
             Instruction::Token(order, token) => _ = CALLBACKS.lock().insert(order, token),
         }
     }
@@ -84,7 +88,7 @@ fn run(engine: &Client, errand: &Errand) {
 fn patrol(engine: &Client) {
     loop {
         thread::sleep(PATROL);
-        match pardon_suspects(engine) {
+        match pardon_suspects(engine, shifts::is_ahead_of_its_build) {
             Ok(()) | Err(Error::Store(StoreError::Database { .. })) => {}
             Err(error) => return report("the patrol", &error),
         }

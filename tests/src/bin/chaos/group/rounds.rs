@@ -13,6 +13,7 @@ use musher_storage::postgres::{Member, PostgresStore};
 
 use super::Group;
 use super::fleet::Fleet;
+use super::node::Instruction;
 use crate::campaign::Halt;
 use crate::ledger::violation;
 use crate::tally::Tally;
@@ -20,6 +21,8 @@ use crate::workload::EPHEMERAL;
 
 /// The ledger keeps every order, so a schema is retired before that gets slow.
 const ROUNDS: usize = 50;
+const BRIEF_CUTS: usize = 5;
+const BRIEF_CUT_PAUSE: Duration = Duration::from_millis(150);
 const PEACE_MILLISECONDS: u64 = 800;
 /// Keeps the parent's questions from being a load on the database.
 const LOOK_PAUSE: Duration = Duration::from_millis(40);
@@ -29,6 +32,8 @@ enum Fault<'a> {
     Kill,
     Freeze,
     Shutdown,
+    Deploy,
+    Cut,
     Restart(&'a str),
 }
 
@@ -63,7 +68,8 @@ pub fn run<'a>(group: &Group, fleet: Fleet<'a>, stopwatch: &'a mut Stopwatch) ->
     let mut rounds = Rounds { fleet, stopwatch, lease: group.lease(), client, onlooker };
     (0..group.nodes).try_for_each(|node| rounds.fleet.start_node(node))?;
 
-    let faults = [Fault::Kill, Fault::Freeze, Fault::Shutdown].into_iter();
+    let faults =
+        [Fault::Kill, Fault::Freeze, Fault::Shutdown, Fault::Deploy, Fault::Cut].into_iter();
     for fault in faults.chain(group.restart_command.map(Fault::Restart)).cycle().take(ROUNDS) {
         if !rounds.fleet.tally.is_complete() {
             rounds.play(fault)?;
@@ -85,12 +91,16 @@ impl Rounds<'_> {
             Fault::Kill => "kills of a node",
             Fault::Freeze => "freezes past the lease",
             Fault::Shutdown => "shutdowns of a node",
+            Fault::Deploy => "rolling deploys",
+            Fault::Cut => "cuts of a node's connections",
             Fault::Restart(_) => "restarts of the database",
         });
         match fault {
             Fault::Kill => self.kill(node),
             Fault::Freeze => self.freeze(node),
             Fault::Shutdown => self.shut_down(node),
+            Fault::Deploy => self.deploy(),
+            Fault::Cut => self.cut(node),
             Fault::Restart(command) => self.restart(command),
         }
     }
@@ -117,6 +127,30 @@ impl Rounds<'_> {
         self.await_exit(node)?;
         self.time_answers("handover", began)?;
         self.fleet.replace_node(node)
+    }
+
+    /// Replaces each node in turn by one of the next build.
+    fn deploy(&mut self) -> Result<(), Halt> {
+        self.fleet.posting.build += 1;
+        for node in 0..self.fleet.nodes.len() {
+            self.await_exit(node)?;
+            self.fleet.replace_node(node)?;
+            self.await_sharing()?;
+        }
+        Ok(())
+    }
+
+    /// A few brief cuts lose requests and answers. A long one loses the lease too.
+    fn cut(&mut self, node: usize) -> Result<(), Halt> {
+        let is_long = self.fleet.rng.bool();
+        for lasting in
+            if is_long { vec![self.lease * 5 / 4] } else { vec![Duration::ZERO; BRIEF_CUTS] }
+        {
+            self.fleet.nodes[node].instruct(&Instruction::Cut(lasting));
+            self.fleet.last_outage = Some(Instant::now() + lasting);
+            self.fleet.pass(lasting + BRIEF_CUT_PAUSE)?;
+        }
+        self.await_answers().map(drop)
     }
 
     fn restart(&mut self, command: &str) -> Result<(), Halt> {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::future::{join, try_join_all};
 use musher::schedule::{Cadence, Schedule, ScheduledRun, Timetable};
 use musher::{
-    Activity, Attempt, Builder, Context, Failure, Policy, Queue, Retry, Signal, Timestamp, Workflow,
+    Activity, Attempt, Builder, Context, Failure, Policy, Queue, Retry, RunInfo, Signal, StallKind,
+    Timestamp, Workflow,
 };
 
 use super::journal::{Line, Shift, tell};
@@ -28,6 +29,7 @@ const CLOCK_OUT: Activity<Shift, ()> = Activity::new("clock out");
 const QUEUE: &str = "crowded";
 const KEYS: u32 = 3;
 const STANDS: u32 = 4;
+const PATCH_NAP: Duration = Duration::from_millis(20);
 const STAY: Duration = Duration::from_millis(40);
 
 /// Each node registers it whenever it starts, as a service would.
@@ -37,12 +39,20 @@ pub fn schedule(start: Timestamp, node: usize, plant: Option<Plant>) -> Schedule
     Schedule::new(format!("shifts-{owner}"), timetable, SHIFT, ())
 }
 
-pub fn register(builder: Builder, plant: Option<Plant>) -> Builder {
+/// In a rolling deploy, a shift that has taken a new build's patch can come to an old build. It has
+/// to go on by itself once the old builds have left.
+pub fn is_ahead_of_its_build(run: &RunInfo) -> bool {
+    run.workflow == SHIFT.name() && run.stall == Some(StallKind::Diverged)
+}
+
+pub fn register(builder: Builder, build: usize, plant: Option<Plant>) -> Builder {
     let width = if plant == Some(Plant::WideQueue) { QUEUE_WIDTH + 1 } else { QUEUE_WIDTH };
+    let patches: Vec<_> = (0..build).map(|number| &*format!("build {number}").leak()).collect();
+    let patches = &*patches.leak();
     builder
         .enable_schedules()
         .queue(Queue::new(QUEUE).concurrency(width).per_key(1))
-        .workflow(SHIFT, shift)
+        .workflow(SHIFT, move |ctx, run| shift(ctx, run, patches))
         .workflow(SPEAKER, move |ctx, listener| speak(ctx, listener, plant))
         .workflow(LISTENER, listen)
         // So that it is purged while a repeat of a signal could still come.
@@ -55,7 +65,13 @@ pub fn register(builder: Builder, plant: Option<Plant>) -> Builder {
         })
 }
 
-async fn shift(ctx: Context, run: ScheduledRun) -> Result<(), Failure> {
+/// Each build has added a patch, which takes a step that the builds before it do not know.
+async fn shift(ctx: Context, run: ScheduledRun, patches: &[&'static str]) -> Result<(), Failure> {
+    for patch in patches {
+        if ctx.patched(patch) {
+            ctx.sleep(PATCH_NAP).await?;
+        }
+    }
     let policy = || Policy::new().retry(Retry::forever());
     let stands = (0..STANDS).map(|number| {
         let (name, key) = (format!("{} call {number}", ctx.id()), (number % KEYS).to_string());

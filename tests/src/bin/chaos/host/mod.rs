@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use crossbeam_channel::RecvTimeoutError;
 use musher::store::{MemoryStore, Store, restore, verify};
-use musher::{Client, Engine, Error, Filter, StallKind, Status};
+use musher::{Client, Engine, Error, Filter, RunInfo, StallKind, Status};
 use musher_storage::SledStore;
 
 use early_reply::EarlyReply;
@@ -84,7 +84,7 @@ fn run_errands(engine: &Engine, plan: &Plan) -> Result<(), Error> {
             scope.spawn(|| back_up(engine, file).unwrap_or_else(|error| report(&error)));
         }
         while all_done.recv_timeout(PATROL) == Err(RecvTimeoutError::Timeout) {
-            pardon_suspects(engine)?;
+            pardon_suspects(engine, |_| false)?;
         }
         Ok(())
     })
@@ -102,7 +102,7 @@ fn back_up(engine: &Engine, file: &Path) -> Result<(), Error> {
 }
 
 /// The engine stalls a run that keeps being present at crashes. Here that is only bad luck.
-pub fn pardon_suspects(engine: &Client) -> Result<(), Error> {
+pub fn pardon_suspects(engine: &Client, may_stall: fn(&RunInfo) -> bool) -> Result<(), Error> {
     for run in engine.list(Filter::all().status(Status::Stalled), CLIENTS).wait()?.runs {
         if run.stall == Some(StallKind::Crashing) {
             match engine.by_id(&run.id).resume().wait() {
@@ -110,7 +110,7 @@ pub fn pardon_suspects(engine: &Client) -> Result<(), Error> {
                 Err(Error::WrongStatus { .. } | Error::NotFound(_)) => {}
                 resumed => resumed.map(|()| tell(&Entry::Pardoned))?,
             }
-        } else {
+        } else if !may_stall(&run) {
             tell(&Entry::Surprised(format!("a run stalled: {run:?}")));
         }
     }

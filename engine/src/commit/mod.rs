@@ -1,0 +1,7 @@
+//! Gathering events into commits, and holding back whatever reveals them until they are durable.
+
+mod deferred;
+mod log;
+
+pub(crate) use deferred::{Deferred, Responder};
+pub(crate) use log::{AfterCommit, Commit, Log};

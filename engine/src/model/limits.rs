@@ -1,0 +1,121 @@
+//! Bounds on sizes and on memory.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Error;
+
+const LABELS_MAX: usize = 64;
+
+/// The engine's limits. Change the fields of `Limits::default()`, and pass it to
+/// [`Builder::limits`](crate::Builder::limits).
+///
+/// ```
+/// let mut limits = musher::Limits::default();
+/// limits.value_bytes = 32 << 20;
+/// let builder = musher::Engine::builder().limits(limits);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The size of one input, result or message, as JSON. Default: 8 MiB.
+    pub value_bytes: usize,
+    /// The size of an id, name, key or label. Default: 1,000.
+    pub name_bytes: usize,
+    /// The length of a history at which its run stalls. Default: 1,000,000.
+    pub history_events: u32,
+    /// The length from which `Context::should_continue_as_new` is true. Default: 50,000.
+    ///
+    /// Workflow code sees it, so changing it can make open runs diverge.
+    pub history_hint: u32,
+    /// Runs whose futures are kept in memory; others are replayed on demand. Default: 20,000.
+    pub resident_runs: usize,
+    /// Runs with activities queued or running, past which new runs wait on disk for their turn.
+    /// Sleeping runs wait from four fifths of it. Default: 100,000.
+    pub busy_runs: usize,
+    /// The size of requests not yet taken up, past which callers get `Error::Overloaded`. Each
+    /// counts as 512 bytes more than its value. Default: 64 MiB.
+    pub request_bytes: usize,
+    /// Async attempts in progress at once. Default: 10,000.
+    pub async_attempts: usize,
+    /// Threads that one activity may leave hung, in attempts that were given up on and have not
+    /// returned. Its further attempts then wait. Once four times as many are hung in all, so do
+    /// those of any activity that has one. Default: 32.
+    pub hung_threads: usize,
+    /// Crashes in a row during one activity call, at which its run stalls. For the last two, it
+    /// runs apart from other such calls. Default: 5.
+    pub crashes: u32,
+    /// How long an attempt that has been given up on is still listened for. Until then, an async
+    /// one goes on, and a shutdown or a purge waits for its result. Default: 5 seconds.
+    pub grace: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            value_bytes: 8 << 20,
+            name_bytes: 1000,
+            history_events: 1_000_000,
+            history_hint: 50_000,
+            resident_runs: 20_000,
+            busy_runs: 100_000,
+            request_bytes: 64 << 20,
+            async_attempts: 10_000,
+            hung_threads: 32,
+            crashes: 5,
+            grace: Duration::from_secs(5),
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let ranges = [
+            ("value_bytes", self.value_bytes, 256 << 20),
+            ("name_bytes", self.name_bytes, 16 << 10),
+            ("history_events", self.history_events as usize, 1 << 30),
+            ("busy_runs", self.busy_runs, 1 << 30),
+            ("async_attempts", self.async_attempts, 1 << 30),
+            ("hung_threads", self.hung_threads, 1 << 20),
+            ("crashes", self.crashes as usize, u32::MAX as usize),
+        ];
+        match ranges.into_iter().find(|(_, value, most)| !(1..=*most).contains(value)) {
+            Some((name, value, most)) => Err(Error::Invalid(format!(
+                "`Limits::{name}` is {value}, but must be from 1 to {most}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Control characters would garble logs and listings, and SQL stores refuse some.
+    pub(crate) fn check_name(&self, what: &str, name: &str) -> Result<(), Error> {
+        self.check_length(what, name)?;
+        if name.is_empty() {
+            Err(Error::Invalid(format!("{what} is empty; give it at least one character")))
+        } else if name.contains(char::is_control) {
+            Err(Error::Invalid(format!("{what} {name:?} has a control character; remove it")))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn check_labels(&self, labels: &BTreeMap<String, String>) -> Result<(), Error> {
+        if labels.len() > LABELS_MAX {
+            let count = labels.len();
+            return Err(Error::Invalid(format!(
+                "{count} labels are given; use at most {LABELS_MAX}"
+            )));
+        }
+        labels.iter().try_for_each(|(name, value)| {
+            self.check_name("a label's name", name)?;
+            self.check_length("a label's value", value)
+        })
+    }
+
+    fn check_length(&self, what: &str, text: &str) -> Result<(), Error> {
+        if text.len() > self.name_bytes {
+            return Err(Error::too_large(what, text.len(), self.name_bytes, "name_bytes"));
+        }
+        Ok(())
+    }
+}

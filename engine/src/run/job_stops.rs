@@ -1,0 +1,122 @@
+//! Telling jobs to stop, until they have been told.
+//!
+//! History says that a job is to be stopped, and later that it has been. In between its run counts
+//! as busy, so every restart finds it and tries again.
+
+use std::sync::Arc;
+
+use super::state::{Alarm, LiveStop};
+use super::txn::RunTxn;
+use crate::model::{EventKind, Failure, Retry, invariant};
+use crate::projection::{JobStop, Phase};
+use crate::work::{Outcome, Report, Role, Work, WorkHandle, WorkId};
+
+impl RunTxn<'_> {
+    /// Has the call's job told to stop, if it has one out that has not been.
+    pub(super) fn stop_job(&mut self, op: u32) {
+        let call = self.run.call(op);
+        let Phase::Elsewhere { handle, .. } = &call.phase else { return };
+        // If this build lacks the job's code, a later one may have its `on_stop`.
+        let may_have_on_stop = self.registry.activity(&call.name).map_or(true, |it| it.has_on_stop);
+        if may_have_on_stop && !call.is_job_stopping {
+            let (activity, handle) = (call.name.clone(), handle.clone());
+            let stop = JobStop { activity, handle, round: call.round, submission: call.submission };
+            self.record_job_stop(op, call.attempt, stop);
+        }
+    }
+
+    pub(super) fn record_job_stop(&mut self, op: u32, attempt: u32, stop: JobStop) {
+        let JobStop { activity, handle, round, submission } = stop;
+        self.record(EventKind::JobStopping { op, attempt, activity, handle, round, submission });
+        if !self.registry.is_offline() {
+            self.enqueue_job_stop(op, attempt, 0);
+        }
+    }
+
+    /// Takes up the stops that an earlier process left unfinished.
+    pub(super) fn resume_job_stops(&mut self) {
+        let unfinished: Vec<_> = self.run.job_stops.keys().copied().collect();
+        unfinished.into_iter().for_each(|(op, attempt)| self.enqueue_job_stop(op, attempt, 0));
+    }
+
+    pub(super) fn retry_job_stop(&mut self, serial: u64) {
+        let last = invariant(self.run.stops.remove(&serial), "only a failed stop is retried");
+        self.enqueue_job_stop(last.op, last.attempt, last.failures);
+    }
+
+    fn enqueue_job_stop(&mut self, op: u32, attempt: u32, failures: u32) {
+        // The job may have reported its own end meanwhile.
+        let Some(stop) = self.run.job_stops.get(&(op, attempt)) else { return };
+        match self.registry.activity(&stop.activity) {
+            Ok(activity) if activity.has_on_stop => {
+                let serial = self.enqueue_for_job(op, Role::StopJob, activity.index);
+                let live = LiveStop { op, attempt, failures, has_ticket: true, handle: None };
+                self.run.stops.insert(serial, live);
+            }
+            Ok(_) => {
+                let failure = Some(Failure::permanent("the job has no `on_stop`"));
+                self.record(EventKind::JobStopped { op, attempt, failure });
+            }
+            Err(_) => {
+                let (run, activity) = (&*self.run.id, &*stop.activity);
+                tracing::error!(run, activity, "a job cannot be stopped without its code");
+            }
+        }
+    }
+
+    pub(super) fn start_job_stop(&mut self, id: WorkId) {
+        let handle = Arc::<WorkHandle>::default();
+        let live = invariant(self.run.stops.get_mut(&id.serial), "a stop keeps its ticket");
+        live.handle = Some(handle.clone());
+        let (op, attempt) = (live.op, live.attempt);
+        let Some(stop) = self.run.job_stops.get(&(op, attempt)) else {
+            self.run.stops.remove(&id.serial);
+            return self.leave(id.serial);
+        };
+        let activity = self.registry.activity(&stop.activity).ok().map(|it| it.index);
+        self.effects.work.push(Work {
+            id,
+            activity: invariant(activity, "only a known activity gets a slot"),
+            is_async: false,
+            argument: stop.handle.clone(),
+            run_id: self.run.id.clone(),
+            attempt,
+            round: stop.round,
+            submission: stop.submission,
+            priority: i32::MAX,
+            seed: self.run.start.seed,
+            token_key: self.run.start.token_key(),
+            progress: self.run.operations.activity(op).and_then(|call| call.progress.clone()),
+            handle,
+            is_first: false,
+            is_timed: false,
+        });
+    }
+
+    pub(super) fn handle_job_stop_report(&mut self, report: Report) {
+        let Report::Ended { work: WorkId { serial, .. }, outcome, .. } = report else { return };
+        let Some(LiveStop { op, attempt, failures, .. }) = self.run.stops.remove(&serial) else {
+            return;
+        };
+        self.leave(serial);
+        let failure = match outcome {
+            // There is nothing to record if the job has meanwhile reported its own end.
+            _ if !self.run.job_stops.contains_key(&(op, attempt)) => return,
+            Outcome::Done(_) => {
+                return self.record(EventKind::JobStopped { op, attempt, failure: None });
+            }
+            // The job runs on whatever the cause, so no failure is permanent here.
+            Outcome::Failed(failure) => Failure::new(failure.message()),
+            Outcome::Undecodable(problem) => Failure::new(problem),
+            _ => Failure::new("`on_stop` did not finish"),
+        };
+        tracing::warn!(run = &*self.run.id, op, %failure, "could not stop a job");
+        let failures = failures + 1;
+        let delay = Retry::forever().delay(failures, &failure, 0.0);
+        let time = self.clock.uptime + invariant(delay, "a stop is retried for ever");
+        self.run
+            .stops
+            .insert(serial, LiveStop { op, attempt, failures, has_ticket: false, handle: None });
+        self.run.alarms.insert((time, Alarm::RetryStop { serial }));
+    }
+}

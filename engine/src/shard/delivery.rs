@@ -1,0 +1,154 @@
+//! Taking messages to the runs that they are for, in this shard or another.
+
+use std::sync::Arc;
+
+use musher_storage::{Partition, RunKey};
+
+use super::outbox::{Delivery, Envelope, Item};
+use super::partition::Notice;
+use super::{NewRun, Shard};
+use crate::model::{Error, Failure, Parent, invariant, request_keys};
+use crate::projection::{Message, Target};
+use crate::run::{NewSignal, RunTxn};
+
+impl Shard {
+    pub(super) fn deliver_message(&mut self) -> bool {
+        match self.outbox.pop(&self.log) {
+            Some(Item::Send { envelope, is_resent }) if self.holds(envelope.message.receiver()) => {
+                let (delivery, taker) = self.take_message(envelope, is_resent);
+                self.outbox.confirm(delivery, taker, &self.log);
+            }
+            Some(Item::Send { envelope, .. }) => {
+                invariant(self.partition.as_mut(), "a whole store holds every run")
+                    .forward(envelope);
+            }
+            Some(Item::Confirm { delivery, .. }) => self.handle_delivery(delivery),
+            None => return false,
+        }
+        true
+    }
+
+    /// Hears that a message of one of this shard's runs has been durably taken or refused.
+    pub(crate) fn handle_delivery(&mut self, (sender, number, refusal): Delivery) {
+        self.update(sender, |txn| txn.confirm_delivery(number, refusal));
+    }
+
+    /// Also returns the run by which a repeat would be known, if a repeat could do harm.
+    fn take_message(&mut self, envelope: Envelope, is_resent: bool) -> (Delivery, Option<RunKey>) {
+        let (from, number) = (envelope.from, envelope.number);
+        match self.act_on_message(envelope, is_resent) {
+            Ok(taker) => ((from, number, None), taker),
+            Err(error) => ((from, number, Some(Failure::refused(error))), None),
+        }
+    }
+
+    fn act_on_message(
+        &mut self,
+        envelope: Envelope,
+        is_resent: bool,
+    ) -> Result<Option<RunKey>, Error> {
+        let Envelope { from, id: sender, message, .. } = envelope;
+        let parent = |op| Parent { id: sender.clone(), run: from, op };
+        match message {
+            Message::StartChild { op, child } => {
+                let child = Arc::unwrap_or_clone(child);
+                let new = NewRun {
+                    id: child.id,
+                    workflow: child.workflow,
+                    input: child.input,
+                    labels: child.labels,
+                    begin: None,
+                    timeout: child.timeout,
+                    reuse: child.reuse,
+                    signal: None,
+                    seed: None,
+                };
+                return self.start_child(new, parent(op), is_resent).map(Some);
+            }
+            Message::CancelChild { op, id } => {
+                self.with_child(id, parent(op), |txn| txn.cancel())?
+            }
+            Message::TerminateChild { op, id } => {
+                let reason = format!("its parent `{sender}` ended");
+                self.with_child(id, parent(op), |txn| txn.terminate(reason))?;
+            }
+            Message::Signal { op, to, name, value } => {
+                let key = request_keys::of_message(from, op);
+                // A build that would refuse it may have come since it was taken.
+                if is_resent && let Some(taker) = self.log.receipt(&to, &key)? {
+                    return Ok(Some(taker));
+                }
+                self.registry.check_signal(&name, &value)?;
+                let signal = NewSignal { name, value, request_key: Some(key.clone()) };
+                self.signal(&Target { id: to.clone(), origin: None }, signal)?;
+                return self.log.receipt(&to, &key);
+            }
+            Message::ChildResult { parent, result } => {
+                self.with_run(parent.run, |txn| {
+                    txn.take_child_result(parent.op, result);
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// The id may be another run's, if the child's start was refused.
+    fn with_child(
+        &mut self,
+        id: Arc<str>,
+        parent: Parent,
+        rule: impl FnOnce(&mut RunTxn<'_>),
+    ) -> Result<(), Error> {
+        self.with_target(&Target { id, origin: None }, |txn| {
+            if txn.run.start.parent == Some(parent) {
+                rule(txn);
+            }
+            Ok(())
+        })
+    }
+}
+
+/// What a shard does differently when it holds one partition of a shared store.
+impl Shard {
+    /// Whether this shard, and not another partition's, decides for the runs with this id.
+    pub(super) fn holds(&self, id: &str) -> bool {
+        self.partition.as_ref().is_none_or(|link| link.partition == Partition::of(id))
+    }
+
+    /// The key that the next run will get.
+    pub(super) fn coming_key(&self) -> RunKey {
+        let partition = self.partition.as_ref().map(|link| link.partition);
+        partition.map_or(self.next_key, |it| it.key_from(self.next_key, self.clock.now))
+    }
+
+    /// Has this commit hold where the rates stand, and a group's limiter hear what it changes.
+    pub(super) fn settle_limits(&mut self) {
+        // Jobs that hold permits must have been found before the limiter is told what is held.
+        let is_loaded = !self.is_loading_busy_runs() && self.fault().is_none();
+        match &mut self.partition {
+            Some(link) => {
+                if is_loaded {
+                    link.send_claims(&mut self.dispatch, &self.log);
+                }
+                link.grant_permits(self.clock.now, &mut self.recovery, &mut self.log);
+            }
+            None if self.registry.is_offline() || self.log.is_writing() => {}
+            None => self.recovery.note_openings(self.dispatch.openings(), &mut self.log),
+        }
+    }
+
+    /// What there is to tell other partitions.
+    pub(crate) fn poll_notices(&mut self) -> Vec<(Partition, Notice)> {
+        self.partition.as_mut().map_or_else(Vec::new, |link| link.take_durable(&self.log))
+    }
+
+    /// What it returns goes to the sender's [`handle_delivery`](Self::handle_delivery), once durable.
+    pub(crate) fn handle_notice(&mut self, notice: Notice) -> Option<Delivery> {
+        let link = invariant(self.partition.as_mut(), "only a partition gets notices");
+        let envelope = link.hear(notice, &mut self.dispatch, self.clock.now)?;
+        // A child's key must be above its parent's, whatever the two engines' clocks say.
+        self.next_key = self.next_key.max(RunKey(envelope.from.0 + 1));
+        Some(self.take_message(envelope, true).0)
+    }
+}

@@ -1,0 +1,196 @@
+//! Opening a run's transaction, and carrying out its effects.
+
+use musher_storage::RunKey;
+
+use super::Shard;
+use super::cache::CachedRun;
+use crate::commit::Log;
+use crate::meters::Meters;
+use crate::model::{Error, Event, Stall, StallKind, invariant};
+use crate::projection::{Run, Target};
+use crate::run::{Effect, Journal, RunTxn};
+use crate::workflow::{Task, Verdict};
+
+struct Recorder<'a> {
+    log: &'a mut Log,
+    meters: &'a Meters,
+}
+
+impl Journal for Recorder<'_> {
+    fn append(&mut self, run: &Run, event: &Event, is_copy: bool) {
+        self.log.append(run, event);
+        if !is_copy {
+            self.meters.count_event(run, event);
+        }
+    }
+
+    fn read(&mut self, run: &Run) -> Result<Vec<Event>, Error> {
+        self.log.history(run)
+    }
+}
+
+impl Shard {
+    /// Applies a rule to a run, loading it if need be.
+    pub(super) fn with_run<T>(
+        &mut self,
+        key: RunKey,
+        rule: impl FnOnce(&mut RunTxn<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut run = match self.cache.take(key) {
+            Some(run) => run,
+            None => self.load(key)?,
+        };
+        let result = self.transact(&mut run, rule);
+        self.put_back(run);
+        result
+    }
+
+    /// For a rule that no caller waits on. A run that cannot be read must not hold up the others.
+    pub(super) fn update(&mut self, key: RunKey, rule: impl FnOnce(&mut RunTxn<'_>)) {
+        let updated = self.with_run(key, |txn| {
+            rule(txn);
+            Ok(())
+        });
+        if let Err(error @ Error::Store(_)) = updated {
+            tracing::error!(%error, "a run cannot be read, so it is passed over");
+        }
+    }
+
+    /// For a rule that concerns only a run which is in memory.
+    pub(super) fn update_cached(&mut self, key: RunKey, rule: impl FnOnce(&mut RunTxn<'_>)) {
+        if let Some(mut run) = self.cache.take(key) {
+            self.transact(&mut run, rule);
+            self.put_back(run);
+        }
+    }
+
+    /// For a request, which takes its place after whatever was already due.
+    pub(crate) fn with_target<T>(
+        &mut self,
+        target: &Target,
+        rule: impl FnOnce(&mut RunTxn<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let key = self.cache.resolve(target, &mut self.log)?.key;
+        self.with_run(key, |txn| {
+            txn.fire_due_timers();
+            rule(txn)
+        })
+    }
+
+    fn load(&mut self, key: RunKey) -> Result<Box<CachedRun>, Error> {
+        let mut run = self.cache.load(key, &mut self.log)?;
+        self.outbox.post(&mut run, true, &self.log);
+        if !self.registry.is_offline() {
+            let is_stalled = run.state.stall.is_some() && run.state.is_open();
+            let is_untried = is_stalled && self.recovery.note_tried(key);
+            self.transact(&mut run, |txn| txn.recover(is_untried));
+        }
+        Ok(run)
+    }
+
+    /// For a run that has been taken out of the cache.
+    pub(super) fn transact<T>(
+        &mut self,
+        run: &mut CachedRun,
+        rule: impl FnOnce(&mut RunTxn<'_>) -> T,
+    ) -> T {
+        let length = run.state.length;
+        let result = rule(&mut RunTxn {
+            run: &mut run.state,
+            registry: &self.registry,
+            clock: self.clock,
+            is_shutting_down: self.is_shutting_down,
+            journal: &mut Recorder { log: &mut self.log, meters: &self.meters },
+            effects: &mut self.effects,
+        });
+        if run.state.length > length {
+            self.cache.touch(run, &self.log);
+        }
+        for effect in std::mem::take(&mut self.effects.list) {
+            self.carry_out(run, effect);
+        }
+        self.dispatch.extend(self.effects.tickets.drain(..));
+        self.log.deferred.work.append(&mut self.effects.work);
+        result
+    }
+
+    fn carry_out(&mut self, run: &CachedRun, effect: Effect) {
+        let (state, deferred) = (&run.state, &mut self.log.deferred);
+        match effect {
+            Effect::Stop(work, reason) => deferred.stops.push((work, reason)),
+            Effect::Abandon(work) => {
+                let grace_end = self.clock.uptime + self.registry.limits.grace;
+                self.work.abandon(*work, grace_end, &mut self.dispatch, deferred);
+            }
+            Effect::RuntimeGone => self.dispatch.stop_async(),
+            Effect::Answer(responder, answer) => self.log.reply(responder, *answer),
+            Effect::DropFuture => self.cache.forget_future(state.key),
+            Effect::Stalled => {
+                self.recovery.note_tried(state.key);
+                self.observers.notify_waiters(state, &mut self.log);
+            }
+            Effect::Resumed => self.recovery.forget(state.key),
+            Effect::Closed => {
+                self.recovery.forget(state.key);
+                self.retention.note_closed(&state.start.workflow, self.clock.now);
+                self.observers.notify_waiters(state, &mut self.log);
+            }
+            Effect::Continue(next) => self.continue_as_new(state, *next),
+        }
+    }
+
+    pub(super) fn put_back(&mut self, mut run: Box<CachedRun>) {
+        self.outbox.post(&mut run, false, &self.log);
+        self.cache.put(run, &self.log);
+    }
+}
+
+/// Turns on the executor.
+impl Shard {
+    /// The executor's next task. After an activation, the next call must give its verdict.
+    pub(crate) fn poll_task(&mut self) -> Option<Task> {
+        loop {
+            if let Some(runs) = self.cache.take_unwanted_futures() {
+                return Some(Task::Forget(runs));
+            }
+            let mut run = self.cache.take_next_in_line()?;
+            if !run.state.needs_executor() {
+                self.put_back(run);
+                continue;
+            }
+            let cleared = self.recovery.check_innocent(run.state.key);
+            let activation = cleared.and_then(|()| self.transact(&mut run, |txn| txn.begin_turn()));
+            self.turn = Some(run);
+            match activation {
+                Ok(activation) => return Some(Task::Activate(activation)),
+                Err(stall) => self.handle_verdict(Verdict::Stalled(stall)),
+            }
+        }
+    }
+
+    pub(crate) fn handle_verdict(&mut self, verdict: Verdict) {
+        let mut run = invariant(self.turn.take(), "a verdict follows an activation");
+        let next_key = self.coming_key();
+        self.transact(&mut run, |txn| txn.end_turn(verdict, next_key));
+        self.put_back(run);
+    }
+
+    pub(crate) fn handle_foreign_wake(&mut self, key: RunKey) {
+        self.update_cached(key, |txn| txn.handle_foreign_wake());
+    }
+
+    /// Hears that the executor has been replaced by an empty one.
+    pub(crate) fn handle_futures_lost(&mut self) {
+        self.cache.forget_all_futures();
+    }
+
+    /// Hears that the executor is stuck in its current task, and has been replaced by an empty one.
+    pub(crate) fn handle_blocked(&mut self) {
+        self.handle_futures_lost();
+        // It may be stuck in a future's destructor, which is no run's turn.
+        if self.turn.is_some() {
+            let message = "the workflow's code blocked its thread; move slow or blocking work into an activity";
+            self.handle_verdict(Verdict::Stalled(Stall::new(StallKind::Blocked, message)));
+        }
+    }
+}
