@@ -55,11 +55,11 @@ impl Dispatcher {
         ShardDispatch { table, shard, changes, paced, is_draining: false }
     }
 
-    /// Fails while an activity is held back by its hung threads.
+    /// Fails while an activity's work is held back by its hung threads.
     pub(crate) fn health(&self) -> Result<(), Error> {
         let table = self.table.lock();
         for activity in &self.registry.activities {
-            if let Some(threads) = table.slots.excess_hung(activity.index) {
+            if let Some(threads) = table.holding_threads(activity.index) {
                 return Err(Error::HungThreads { activity: activity.name.to_string(), threads });
             }
         }

@@ -162,6 +162,12 @@ impl Table {
         self.line_up(entry);
     }
 
+    /// The activity's hung threads, if some of its work is waiting because of them.
+    pub(super) fn holding_threads(&self, activity: usize) -> Option<usize> {
+        let held = self.parked.get(&Obstacle::HungThreads { activity });
+        self.slots.excess_hung(activity).filter(|_| held.is_some_and(|held| !held.is_empty()))
+    }
+
     pub(super) fn has(&self, id: TicketId) -> bool {
         self.entries.contains_key(&id)
     }
@@ -301,12 +307,10 @@ impl Table {
 
     fn obstacle(&self, entry: &Entry) -> Option<Obstacle> {
         let (shard, demand) = (entry.waiter.id.0, entry.demand?);
-        // A job's stop is never given up on, so it adds no hung thread.
-        let may_hang = !demand.is_async && entry.work.role != Role::StopJob;
         let possible = [
             (true, Obstacle::AdmitsNone { shard }),
             (entry.queue > 0, Obstacle::AdmitsDefaultQueue { shard }),
-            (may_hang, Obstacle::HungThreads { activity: demand.activity }),
+            (!demand.is_async, Obstacle::HungThreads { activity: demand.activity }),
             (demand.is_suspect, Obstacle::OtherSuspect),
         ];
         let found = possible.into_iter().find(|(applies, it)| *applies && self.stands(*it));

@@ -144,7 +144,8 @@ fn hung_threads_are_capped_for_each_activity_and_in_all_and_outlast_their_shard(
         }
     }
     assert_eq!(hung.len(), 4 * THREADS + 2);
-    drop(shard);
+    shard.add(60..61, |serial| ticket(serial, 0));
+    assert!(shard.starts().is_empty());
     assert!(matches!(dispatcher.health(), Err(Error::HungThreads { threads: THREADS, .. })));
     hung.clear();
     assert!(dispatcher.health().is_ok());

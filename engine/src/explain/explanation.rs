@@ -115,7 +115,10 @@ fn circumstance(event: &Event, status: Status) -> Option<String> {
     match &event.kind {
         EventKind::Started(start) => {
             let begins = start.not_before.filter(|_| status == Status::Scheduled);
-            let begins = begins.map(|time| format!(" It is due at {}.", when(time)));
+            let begins = begins.map(|time| {
+                let limit = "or later if the engine is at its limit of `busy_runs`";
+                format!(" It is due at {}, {limit}.", when(time))
+            });
             let ends = start.deadline.map(|time| format!(" It times out at {}.", when(time)));
             Some(begins.into_iter().chain(ends).collect())
         }

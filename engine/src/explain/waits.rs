@@ -70,7 +70,7 @@ fn next_attempt(step: &Step, history: &History, run: &RunInfo) -> String {
         return format!("The next attempt is due at {}.", when(until));
     }
     if step.is_held {
-        return "It waits until some of its activity's hung attempts have returned, or the engine is restarted.".into();
+        return "It was held back by its activity's hung attempts, and waits for its turn. The engine's health says whether they still hang.".into();
     }
     let queue = match history.events().get(step.position as usize).map(|event| &event.kind) {
         Some(EventKind::ActivityCalled { policy: Some(policy), .. }) => policy.queue_name(),

@@ -10,7 +10,7 @@ use musher_storage::{Error as StoreError, Partition};
 
 use super::host::Host;
 use super::wakeup::{Reasons, Wakeup};
-use crate::model::{Error, envelope};
+use crate::model::{BROKEN, Error, envelope};
 use crate::route::{Message, Router};
 use crate::runtime::Resources;
 
@@ -60,7 +60,8 @@ impl Membership {
     }
 
     pub(super) fn run(mut self) {
-        loop {
+        // A shard that breaks an invariant may have spoilt what it shares with the others.
+        while !self.hosts.values().any(|host| host.inbox.is_broken()) {
             let is_ending = self.hosts.values().any(Host::is_ending);
             let soon = Instant::now() + ENDING_PAUSE;
             let reasons =
@@ -150,7 +151,9 @@ impl Membership {
 
     fn remove_ended_hosts(&mut self) -> bool {
         let is_over = |partition: &Partition, host: &mut Host| {
-            host.has_ended() && !self.router.with_calls(|calls| calls.is_serving(*partition))
+            host.has_ended()
+                && !host.inbox.is_broken()
+                && !self.router.with_calls(|calls| calls.is_serving(*partition))
         };
         let ended: Vec<_> = self.hosts.extract_if(.., is_over).collect();
         for (partition, host) in &ended {
@@ -259,8 +262,7 @@ impl Membership {
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        let bug = "one of the engine's own checks failed; please report this as a bug";
-        self.router.close(Error::Stopped(bug.into()));
+        self.router.close(Error::Stopped(BROKEN.into()));
         self.hosts.clear();
         self.router.with_calls(|calls| calls.give_up());
     }

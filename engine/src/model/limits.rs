@@ -32,6 +32,8 @@ pub struct Limits {
     pub resident_runs: usize,
     /// Runs with activities queued or running, past which new runs wait on disk for their turn.
     /// Sleeping runs wait from four fifths of it. Default: 100,000.
+    ///
+    /// Keep it well above the number of activities that wait for other runs, which need the room.
     pub busy_runs: usize,
     /// The size of requests not yet taken up, past which callers get `Error::Overloaded`. Each
     /// counts as 512 bytes more than its value. Default: 64 MiB.

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
+/// The workflow that keeps a schedule.
+pub(crate) const SCHEDULER_NAME: &str = "musher.schedule";
+
 macro_rules! typed_name {
     ($(#[$doc:meta])* $name:ident<$($value:ident),+>) => {
         $(#[$doc])*

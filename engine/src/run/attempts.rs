@@ -218,6 +218,7 @@ impl RunTxn<'_> {
         let op = match invariant(self.run.alarms.pop_first(), "only a set alarm fires").1 {
             Alarm::Call { op } => op,
             Alarm::RetryStop { serial } => return self.retry_job_stop(serial),
+            Alarm::SlowStop { serial } => return self.write_off_job_stop(serial),
         };
         self.run.live_call(op).alarm = None;
         // A heartbeat may have put it off since it was set.

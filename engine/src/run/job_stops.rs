@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::state::{Alarm, LiveStop};
-use super::txn::RunTxn;
+use super::txn::{Effect, RunTxn};
 use crate::model::{EventKind, Failure, Retry, invariant};
 use crate::projection::{JobStop, Phase};
 use crate::work::{Outcome, Report, Role, Work, WorkHandle, WorkId};
@@ -50,7 +50,8 @@ impl RunTxn<'_> {
         match self.registry.activity(&stop.activity) {
             Ok(activity) if activity.has_on_stop => {
                 let serial = self.enqueue_for_job(op, Role::StopJob, activity.index);
-                let live = LiveStop { op, attempt, failures, has_ticket: true, handle: None };
+                let (has_ticket, handle, slow_at) = (true, None, None);
+                let live = LiveStop { op, attempt, failures, has_ticket, handle, slow_at };
                 self.run.stops.insert(serial, live);
             }
             Ok(_) => {
@@ -89,15 +90,37 @@ impl RunTxn<'_> {
             progress: self.run.operations.activity(op).and_then(|call| call.progress.clone()),
             handle,
             is_first: false,
-            is_timed: false,
+            is_timed: true,
         });
     }
 
     pub(super) fn handle_job_stop_report(&mut self, report: Report) {
-        let Report::Ended { work: WorkId { serial, .. }, outcome, .. } = report else { return };
-        let Some(LiveStop { op, attempt, failures, .. }) = self.run.stops.remove(&serial) else {
+        let serial = report.work().serial;
+        let Some(live) = self.run.stops.get_mut(&serial).filter(|live| live.has_ticket) else {
             return;
         };
+        match report {
+            Report::Began { uptime, .. } => {
+                let time = *live.slow_at.insert(uptime + self.registry.limits.grace);
+                self.run.alarms.insert((time, Alarm::SlowStop { serial }));
+            }
+            Report::Progressed { .. } => {}
+            Report::Ended { outcome, .. } => self.end_job_stop(serial, outcome),
+        }
+    }
+
+    /// A stop has no timeout, so one that hangs must not keep a slot from other work.
+    pub(super) fn write_off_job_stop(&mut self, serial: u64) {
+        let handle = self.run.stops.get_mut(&serial).and_then(|live| live.handle.take());
+        self.emit(Effect::SlowStop(serial, invariant(handle, "only a running stop is slow")));
+    }
+
+    fn end_job_stop(&mut self, serial: u64, outcome: Outcome) {
+        let LiveStop { op, attempt, failures, slow_at, .. } =
+            invariant(self.run.stops.remove(&serial), "a stop keeps its ticket");
+        if let Some(time) = slow_at {
+            self.run.alarms.remove(&(time, Alarm::SlowStop { serial }));
+        }
         self.leave(serial);
         let failure = match outcome {
             // There is nothing to record if the job has meanwhile reported its own end.
@@ -114,9 +137,9 @@ impl RunTxn<'_> {
         let failures = failures + 1;
         let delay = Retry::forever().delay(failures, &failure, 0.0);
         let time = self.clock.uptime + invariant(delay, "a stop is retried for ever");
-        self.run
-            .stops
-            .insert(serial, LiveStop { op, attempt, failures, has_ticket: false, handle: None });
+        let (has_ticket, handle, slow_at) = (false, None, None);
+        let live = LiveStop { op, attempt, failures, has_ticket, handle, slow_at };
+        self.run.stops.insert(serial, live);
         self.run.alarms.insert((time, Alarm::RetryStop { serial }));
     }
 }

@@ -100,8 +100,12 @@ impl RunTxn<'_> {
         self.registry.check_online("take a callback")?;
         self.fire_due_timers();
         let op = token.call.op;
-        let is_current =
-            self.run.operations.activity(op).is_some_and(|it| it.submission == token.submission);
+        let call = self.run.operations.activity(op);
+        // A shard that has been replaced may not know of the attempt. Its answer is never sent.
+        if call.is_some_and(|call| call.attempt == 0) {
+            return Err(Token::unknown());
+        }
+        let is_current = call.is_some_and(|call| call.submission == token.submission);
         match result {
             Ok(output) if is_current => {
                 self.check_output(op, &output)?;

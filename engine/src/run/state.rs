@@ -79,13 +79,16 @@ pub(super) struct LiveStop {
     pub(super) failures: u32,
     /// False while it waits to be tried again.
     pub(super) has_ticket: bool,
+    /// While it has a slot.
     pub(super) handle: Option<Arc<WorkHandle>>,
+    pub(super) slow_at: Option<Uptime>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Alarm {
     Call { op: u32 },
     RetryStop { serial: u64 },
+    SlowStop { serial: u64 },
 }
 
 impl RunState {

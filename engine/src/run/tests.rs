@@ -17,7 +17,7 @@ use crate::model::{
 };
 use crate::projection::Run;
 use crate::registry::{ActivityType, Registry, check_as};
-use crate::work::{Outcome, Report, WorkId};
+use crate::work::{Outcome, Report, Token, WorkId};
 use crate::workflow::{Decisions, Verdict};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -261,6 +261,15 @@ fn a_job_keeps_its_place_under_a_build_that_lacks_its_code() {
     let place = ticket(run.crash());
     assert!(place.queue == 1 && place.demand.is_none());
     assert_eq!(run.run.stall.as_ref().map(|stall| stall.kind), Some(StallKind::Unregistered));
+}
+
+#[test]
+fn a_callback_for_a_call_with_no_attempt_is_refused() {
+    let (mut run, ticket) = Subject::calling(Policy::new());
+    let token = Token::new(&run.run.start.token_key(), ticket.work.call, 0);
+    let events = run.events.len();
+    run.apply(|txn| assert!(txn.settle(&token, Ok(value(7))).is_err()));
+    assert_eq!(run.events.len(), events);
 }
 
 #[test]

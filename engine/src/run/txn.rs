@@ -53,6 +53,8 @@ pub(crate) enum Effect {
     /// Tell work to stop. Its outcome is still waited for.
     Stop(Arc<WorkHandle>, StopReason),
     Abandon(Box<Abandoned>),
+    /// Count the thread of a job's stop as hung. Its outcome is still waited for.
+    SlowStop(u64, Arc<WorkHandle>),
     /// No async attempt can run any more.
     RuntimeGone,
     Answer(Responder<Payload>, Box<Result<Payload, Error>>),

@@ -192,7 +192,7 @@ impl Driver {
     /// Offers a commit, and fetches more input.
     fn end_round(&mut self) -> bool {
         if let Phase::HandingOver(until) = self.phase {
-            if !self.shard.is_any_work_out() {
+            if !self.shard.is_any_work_out() && !self.shard.expects_late_results() {
                 self.inbox.shut_down(None);
             } else if until <= Instant::now() {
                 self.phase = Phase::Running;
@@ -249,7 +249,7 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.inbox.fail("one of the engine's own checks failed; please report this as a bug");
+            self.inbox.fail_as_broken();
         }
         self.inbox.close();
         self.workers.release(self.shard.abandon_work());

@@ -14,9 +14,9 @@ use super::resources::Resources;
 use crate::activity::{ActivityDef, Host};
 use crate::client::Client;
 use crate::dispatch::Dispatcher;
-use crate::model::Error;
 use crate::model::payload::Payloads;
 use crate::model::uptime::Uptime;
+use crate::model::{BROKEN, Error};
 use crate::registry::Registry;
 use crate::request::{Length, Link, Read, Request};
 use crate::service::Service;
@@ -58,6 +58,8 @@ struct State {
     request_bytes: usize,
     /// Why requests are refused.
     closed: Option<Error>,
+    /// Whether the driver has panicked.
+    is_broken: bool,
     /// Whether the driver has ended, so that nothing more is taken.
     is_over: bool,
 }
@@ -102,6 +104,16 @@ impl Inbox {
 
     pub(crate) fn has_failed(&self) -> bool {
         self.state.lock().has_failed()
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn is_broken(&self) -> bool {
+        self.state.lock().is_broken
+    }
+
+    pub(super) fn fail_as_broken(&self) {
+        self.state.lock().is_broken = true;
+        self.fail(BROKEN);
     }
 
     pub(super) fn post_committed(&self) {

@@ -247,13 +247,18 @@ impl Shard {
     /// Starts no more work, and asks that which is running to stop.
     pub(crate) fn begin_shutdown(&mut self) {
         self.is_shutting_down = true;
-        let stops =
-            self.cache.work_out().into_iter().map(|(_, _, work)| (work, StopReason::Shutdown));
-        self.log.deferred.stops.extend(stops);
+        let work = self.cache.work_out().into_iter().map(|(_, _, work)| work);
+        let work = work.chain(self.work.slow_stops.values().cloned());
+        self.log.deferred.stops.extend(work.map(|work| (work, StopReason::Shutdown)));
     }
 
     pub(crate) fn is_any_work_out(&mut self) -> bool {
-        self.dispatch.holds_slots() || self.work.has_any_grace()
+        self.dispatch.holds_slots() || self.work.is_any_awaited()
+    }
+
+    /// Whether work that was given up on may yet succeed, which only this shard could record.
+    pub(crate) fn expects_late_results(&self) -> bool {
+        self.work.is_any_abandoned()
     }
 
     pub(crate) fn finish_shutdown(&mut self) {
@@ -266,7 +271,7 @@ impl Shard {
     /// Gives up on all work, when nothing more will be recorded. Release what it returns at once.
     pub(crate) fn abandon_work(&mut self) -> Deferred {
         let mut deferred = Deferred::default();
-        let mut handles = self.work.abandoned_handles();
+        let mut handles = self.work.written_off();
         for (_, serial, handle) in self.cache.work_out() {
             work::write_off(serial, &handle, &mut self.dispatch, &mut deferred);
             handles.push(handle);

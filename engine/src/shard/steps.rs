@@ -25,7 +25,7 @@ impl Shard {
     pub(crate) fn handle_report(&mut self, report: Report) {
         let id = report.work();
         let has_ended = matches!(report, Report::Ended { .. });
-        let abandoned = if has_ended { self.work.take_abandoned(id.serial) } else { None };
+        let abandoned = if has_ended { self.work.note_end(id.serial) } else { None };
         match (abandoned, report) {
             (
                 Some(work),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use musher_storage::{RunKey, Timestamp, Wake};
 
 use super::wake_window::WakeWindow;
+use crate::model::SCHEDULER_NAME;
 use crate::model::uptime::Uptime;
 use crate::run::RunState;
 
@@ -29,7 +30,9 @@ pub(super) struct Filed {
 
 impl Filed {
     pub(super) fn of(run: &RunState) -> Self {
-        Self { is_busy: run.is_busy(), timer: run.next_alarm(), call_alarm: run.next_call_alarm() }
+        // A scheduler polls other runs until they end, so it must not take their room.
+        let is_busy = run.is_busy() && *run.start.workflow != *SCHEDULER_NAME;
+        Self { is_busy, timer: run.next_alarm(), call_alarm: run.next_call_alarm() }
     }
 }
 

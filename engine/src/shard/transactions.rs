@@ -4,6 +4,7 @@ use musher_storage::RunKey;
 
 use super::Shard;
 use super::cache::CachedRun;
+use super::work::write_off;
 use crate::commit::Log;
 use crate::meters::Meters;
 use crate::model::{Error, Event, Stall, StallKind, invariant};
@@ -121,6 +122,10 @@ impl Shard {
             Effect::Abandon(work) => {
                 let grace_end = self.clock.uptime + self.registry.limits.grace;
                 self.work.abandon(*work, grace_end, &mut self.dispatch, deferred);
+            }
+            Effect::SlowStop(serial, handle) => {
+                write_off(serial, &handle, &mut self.dispatch, deferred);
+                self.work.slow_stops.insert(serial, handle);
             }
             Effect::RuntimeGone => self.dispatch.stop_async(),
             Effect::Answer(responder, answer) => self.log.reply(responder, *answer),

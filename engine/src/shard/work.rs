@@ -26,6 +26,8 @@ pub(super) struct WorkWatch {
     abandoned: BTreeMap<u64, (Abandoned, Uptime)>,
     graces: BTreeSet<(Uptime, u64)>,
     runs_in_grace: BTreeSet<(RunKey, u64)>,
+    /// Jobs' stops whose threads have been written off, by serial.
+    pub(super) slow_stops: BTreeMap<u64, Arc<WorkHandle>>,
 }
 
 impl WorkWatch {
@@ -62,7 +64,9 @@ impl WorkWatch {
         }
     }
 
-    pub(super) fn take_abandoned(&mut self, serial: u64) -> Option<Abandoned> {
+    /// Hears that work has ended, and returns it if it had been given up on.
+    pub(super) fn note_end(&mut self, serial: u64) -> Option<Abandoned> {
+        self.slow_stops.remove(&serial);
         let (work, grace_end) = self.abandoned.remove(&serial)?;
         self.graces.remove(&(grace_end, serial));
         self.runs_in_grace.remove(&(work.id.call.run, serial));
@@ -85,12 +89,18 @@ impl WorkWatch {
         self.runs_in_grace.range((run, 0)..=(run, u64::MAX)).next().is_some()
     }
 
-    pub(super) fn has_any_grace(&self) -> bool {
-        !self.graces.is_empty()
+    /// Whether a shutdown should wait for work that has no slot.
+    pub(super) fn is_any_awaited(&self) -> bool {
+        !self.graces.is_empty() || !self.slow_stops.is_empty()
     }
 
-    pub(super) fn abandoned_handles(&self) -> Vec<Arc<WorkHandle>> {
-        self.abandoned.values().map(|(work, _)| work.handle.clone()).collect()
+    pub(super) fn is_any_abandoned(&self) -> bool {
+        !self.abandoned.is_empty()
+    }
+
+    pub(super) fn written_off(&self) -> Vec<Arc<WorkHandle>> {
+        let abandoned = self.abandoned.values().map(|(work, _)| &work.handle);
+        abandoned.chain(self.slow_stops.values()).cloned().collect()
     }
 
     pub(super) fn next_alarm(&self) -> Option<Uptime> {

@@ -210,7 +210,10 @@ impl World {
         }
         let staying =
             self.shards.iter_mut().filter(|it| it.engine == engine && it.phase == Phase::Running);
-        for excess in staying.skip(share) {
+        // A result that was lost would have it try for ever.
+        let is_stormy = self.is_stormy;
+        for excess in staying.skip(share).filter(|it| is_stormy || !it.shard.expects_late_results())
+        {
             excess.hand_over(true);
             has_moved = true;
         }

@@ -146,10 +146,11 @@ impl World {
             Role::Attempt => outcome(self.charge(call, number)),
         };
         // Only a timeout can make up for a lost result.
-        if attempt.work().is_timed && self.strikes(Fault::ResultLost) {
+        let has_timeout = attempt.work().is_timed && attempt.work().id.role == Role::Attempt;
+        if has_timeout && self.strikes(Fault::ResultLost) {
             return attempt.work().handle.end();
         }
-        if attempt.work().is_timed && self.is_due(Fault::ResultLate) {
+        if has_timeout && self.is_due(Fault::ResultLate) {
             return self.engines[engine].stragglers.push(Straggler { attempt, began, outcome });
         }
         attempt.end(began, Ok(outcome));

@@ -159,11 +159,17 @@ impl World {
         let (is_impatient, hosted) = (self.is_stormy && self.rng.one_in(8), &mut self.shards[at]);
         match hosted.phase {
             Phase::Running => return Ok(false),
-            Phase::HandingOver if !hosted.shard.is_any_work_out() => {
+            Phase::HandingOver
+                if !hosted.shard.is_any_work_out() && !hosted.shard.expects_late_results() =>
+            {
                 hosted.begin_shutdown();
                 self.coverage.note(&Situation::Handover);
             }
-            Phase::HandingOver if is_impatient => hosted.hand_over(false),
+            Phase::HandingOver
+                if is_impatient || (!self.is_stormy && hosted.shard.expects_late_results()) =>
+            {
+                hosted.hand_over(false)
+            }
             // A result that was lost would keep a patient shutdown waiting for ever.
             Phase::Draining
                 if is_impatient || !self.is_stormy || !hosted.shard.is_any_work_out() =>

@@ -142,3 +142,47 @@ fn withdrawn_on_turning_slow() -> Outcome<usize> {
     assert_eq!(order.entries(), [1, URGENT].into_iter().chain(2..=SLOW).collect::<Vec<_>>());
     Ok(withdrawn)
 }
+
+#[test]
+fn hung_threads_that_hold_nothing_back_leave_the_engine_healthy() -> Outcome {
+    let code = one_step(Policy::new()).threads(32).mock(STEP, |attempt, number| {
+        attempt.sleep_shielded(3 * SECOND);
+        Ok(number)
+    });
+    let test = code.test()?;
+    start_all(&test, 32)?;
+    test.advance(SECOND)?;
+    (0..32).try_for_each(|id| test.by_id(id.to_string()).terminate("enough").wait())?;
+    test.advance(SECOND)?;
+    Ok(test.health()?)
+}
+
+#[test]
+fn stops_that_hang_are_capped_and_still_waited_for() -> Outcome {
+    const HANGING: Activity<u32, u32> = Activity::new("hanging");
+    const OTHER_FLOW: Workflow<u32, u32> = Workflow::new("other");
+    let (begun, ledger) = Ledger::pair();
+    let job = Job::submit(|_, number: u32| Ok(number)).on_stop(move |attempt, number| {
+        ledger.add(number);
+        attempt.sleep_shielded(HOUR);
+        Ok(())
+    });
+    let test = flow(|ctx, number| ctx.call(HANGING, number))
+        .threads(16)
+        .job(HANGING, job)
+        .workflow(OTHER_FLOW, |ctx, number| ctx.call(OTHER, number))
+        .activity(OTHER, |_, it| Ok(it))
+        .test()?;
+    start_all(&test, 40)?;
+    test.advance(SECOND)?;
+    (0..40).try_for_each(|id| test.by_id(id.to_string()).terminate("enough").wait())?;
+    assert_eq!(test.run(OTHER_FLOW, "other", 7).wait()?, 7);
+    assert_eq!((test.elapsed(), begun.entries().len()), (11 * SECOND, 32));
+    assert_refused(test.health(), &["`hanging` has 32 hung threads"]);
+
+    test.advance(3 * HOUR)?;
+    test.health()?;
+    assert_eq!(begun.entries().len(), 40);
+    (0..40).try_for_each(|id| test.by_id(id.to_string()).purge().wait().map(drop))?;
+    Ok(())
+}

@@ -99,3 +99,27 @@ fn an_engine_that_joins_a_backlog_gets_its_share_before_the_backlog_ends() -> Ou
     assert!(first.count(Filter::all().open()).wait()? > BACKLOG * 3 / 4);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_partition_is_not_handed_over_while_a_late_result_may_come() -> Outcome {
+    let (schema, begun) = (Schema::new(), Arc::default());
+    let policy = Policy::new().retry(Retry::never()).timeout(Duration::from_millis(50));
+    let (code, release) = blocking(policy, &begun);
+    let mut limits = Limits::default();
+    (limits.grace, limits.hung_threads) = (Duration::from_millis(1), 1000);
+    let first = code().limits(limits).open(schema.url())?;
+    for_all(|id| first.start(FLOW, id, 0))?;
+    let count = |filter| first.count(filter).wait().unwrap() as usize;
+    eventually(|| count(Filter::all().status(Status::Failed)) == ids().count());
+    let _second = code().open(schema.url())?;
+    // Handovers follow the real clock, and this is long enough for an idle partition's.
+    std::thread::sleep(Duration::from_secs(2));
+    drop(release);
+    let is_late = |event: &Event| matches!(event.kind, EventKind::LateResult { .. });
+    eventually(|| {
+        let histories = for_all(|id| first.by_id(id).history()).unwrap();
+        histories.iter().all(|history| history.events().iter().any(is_late))
+    });
+    Ok(())
+}

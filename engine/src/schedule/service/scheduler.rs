@@ -13,11 +13,11 @@ use super::lookup::{Found, POLL_INTERVAL};
 use super::round::{Decisions, Outlook, Round};
 use super::watches::{Watched, Watches};
 use super::{EVERY_RUN_COUNTS, Schedule, ScheduleStatus};
-use crate::model::{Failure, OnParentClose, Query, Signal, Update, Workflow};
+use crate::model::{Failure, OnParentClose, Query, SCHEDULER_NAME, Signal, Update, Workflow};
 use crate::schedule::ScheduledRun;
 use crate::workflow::{Context, Either, State, select};
 
-pub(super) const SCHEDULER: Workflow<Ledger, ()> = Workflow::new("musher.schedule");
+pub(super) const SCHEDULER: Workflow<Ledger, ()> = Workflow::new(SCHEDULER_NAME);
 pub(super) const DEFINE: Signal<Schedule> = Signal::new("define");
 pub(super) const COMMAND: Update<Command, ()> = Update::new("command");
 pub(super) const STATUS: Query<(), ScheduleStatus> = Query::new("status");

@@ -65,8 +65,9 @@ fn has_cause(ledger: &Ledger, tenure: usize, kind: StallKind) -> bool {
         return deaths.count() >= CRASHES_MAX as usize;
     }
     // In a rolling deploy, a run that has taken the patch can come to a build that lacks it.
-    let is_outdated = !ledger.tenures[tenure].build.is_patched
-        && ledger.tenures[..tenure].iter().any(|it| it.build.is_patched);
+    let own = &ledger.tenures[tenure];
+    let mut so_far = ledger.tenures.iter().filter(|it| own.ended.is_none_or(|end| it.opened < end));
+    let is_outdated = !own.build.is_patched && so_far.any(|it| it.build.is_patched);
     if kind == StallKind::Diverged && is_outdated {
         return true;
     }

@@ -31,6 +31,11 @@ fn daily(start: &str) -> Schedule {
 
 /// An engine whose [`REPORT`] takes this long, and fails the first time for these days.
 fn reporting(takes: Duration, fails: &'static [&str]) -> (TestEngine, Ledger<ScheduledRun>) {
+    let (code, runs) = reporting_code(takes, fails);
+    (code.test().unwrap(), runs)
+}
+
+fn reporting_code(takes: Duration, fails: &'static [&str]) -> (Builder, Ledger<ScheduledRun>) {
     const NOTE: Activity<ScheduledRun, bool> = Activity::new("note");
     let (runs, notes) = Ledger::<ScheduledRun>::pair();
     let report = move |ctx: Context, run: ScheduledRun| async move {
@@ -48,7 +53,7 @@ fn reporting(takes: Duration, fails: &'static [&str]) -> (TestEngine, Ledger<Sch
     };
     let builder =
         Engine::builder().enable_schedules().workflow(REPORT, report).activity(NOTE, note);
-    (builder.test().unwrap(), runs)
+    (builder, runs)
 }
 
 fn days(runs: &Ledger<ScheduledRun>) -> Vec<String> {

@@ -106,3 +106,17 @@ fn a_removed_schedule_has_ended_and_can_be_defined_again_at_once() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_scheduler_that_polls_a_run_leaves_it_room_to_go_on() -> Outcome {
+    let mut limits = Limits::default();
+    limits.busy_runs = 1;
+    let (code, runs) = reporting_code(HOUR, &[]);
+    let test = code.limits(limits).test()?;
+    test.define_schedule(daily("2029-12-29").max_active_runs(1)).wait()?;
+    test.advance(MINUTE)?;
+    terminate_launchers(&test)?;
+    test.advance(3 * HOUR)?;
+    assert_eq!(days(&runs), ["2029-12-29", "2029-12-30", "2029-12-31"]);
+    Ok(())
+}

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use musher::{Activity, Attempt, Builder, Context, Failure, Retry};
+use musher::{Activity, Attempt, Builder, Context, Failure, Retry, StopReason};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
@@ -58,6 +58,10 @@ pub fn register(builder: Builder) -> Builder {
 }
 
 fn charge(attempt: &Attempt, order: String) -> Result<String, Failure> {
+    // Or the order could be over before its client has cancelled or terminated it.
+    if attempt.stop_reason() == Some(StopReason::Shutdown) {
+        attempt.heartbeat()?;
+    }
     let receipt = format!("receipt {} {}", attempt.idempotency_key(), attempt.number());
     let mut accounts = ACCOUNTS.lock();
     let account = accounts.entry(order.clone()).or_default();
