@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::permits::Claims;
 use super::slots::SURPLUS_MAX;
 use super::table::{Queue, ShardEntry, Table};
-use super::ticket::{Admission, Change, Decision};
+use super::ticket::{Account, Admission, Change, Decision};
 use super::wait_queue::{Openings, WaitQueue};
 use crate::model::Error;
 use crate::registry::Registry;
@@ -37,7 +37,7 @@ pub(crate) struct ShardDispatch {
 /// Counts a thread as hung until it is dropped.
 pub(crate) struct HungThread {
     table: Arc<Mutex<Table>>,
-    activity: usize,
+    account: Account,
 }
 
 impl Dispatcher {
@@ -57,13 +57,9 @@ impl Dispatcher {
 
     /// Fails while an activity's work is held back by its hung threads.
     pub(crate) fn health(&self) -> Result<(), Error> {
-        let table = self.table.lock();
-        for activity in &self.registry.activities {
-            if let Some(threads) = table.holding_threads(activity.index) {
-                return Err(Error::HungThreads { activity: activity.name.to_string(), threads });
-            }
-        }
-        Ok(())
+        let Some((account, threads)) = self.table.lock().first_held() else { return Ok(()) };
+        let activity = self.registry.activities[account.activity].name.to_string();
+        Err(Error::HungThreads { activity, threads })
     }
 }
 
@@ -128,11 +124,11 @@ impl ShardDispatch {
     pub(crate) fn write_off(&mut self, serial: u64) -> Option<HungThread> {
         let (id, shared) = ((self.shard, serial), self.table.clone());
         let mut table = self.lock();
-        let (activity, is_thread) = table.release_slot(id);
-        table.slots.forget_samples(activity);
+        let (account, is_thread) = table.release_slot(id);
+        table.slots.forget_samples(account);
         is_thread.then(|| {
-            table.slots.add_hung(activity);
-            HungThread { table: shared, activity }
+            table.slots.add_hung(account);
+            HungThread { table: shared, account }
         })
     }
 
@@ -196,7 +192,7 @@ impl Drop for ShardDispatch {
 impl Drop for HungThread {
     fn drop(&mut self) {
         let mut table = self.table.lock();
-        table.slots.remove_hung(self.activity);
+        table.slots.remove_hung(self.account);
         table.shards.iter_mut().for_each(ShardEntry::wake);
     }
 }

@@ -18,5 +18,5 @@ mod wait_queue;
 pub(crate) use dispatcher::{Dispatcher, ShardDispatch};
 pub(crate) use limiter::Limiter;
 pub(crate) use permits::Claims;
-pub(crate) use ticket::{Admission, Change, Decision, Demand, Ticket};
+pub(crate) use ticket::{Account, Admission, Change, Decision, Demand, Ticket};
 pub(crate) use wait_queue::Openings;

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::Demand;
+use super::{Account, Demand};
 use crate::registry::Registry;
 
 const HORIZON: Duration = Duration::from_millis(10);
@@ -28,7 +28,8 @@ pub(super) struct Slots {
     short_load: Duration,
     running_async: usize,
     hung: usize,
-    activities: Vec<Usage>,
+    /// Two for each activity.
+    accounts: Vec<Usage>,
 }
 
 #[derive(Clone, Default)]
@@ -40,7 +41,7 @@ struct Usage {
 }
 
 pub(super) struct Slot {
-    pub(super) activity: usize,
+    pub(super) account: Account,
     pub(super) is_surplus: bool,
     kind: Kind,
 }
@@ -69,12 +70,12 @@ impl Slots {
             short_load: Duration::ZERO,
             running_async: 0,
             hung: 0,
-            activities: vec![Usage::default(); registry.activities.len()],
+            accounts: vec![Usage::default(); 2 * registry.activities.len()],
         }
     }
 
     pub(super) fn take(&mut self, demand: Demand) -> Option<Slot> {
-        let usage = &self.activities[demand.activity];
+        let usage = &self.accounts[index(demand.account)];
         let kind = match usage.expected {
             _ if demand.is_async => Kind::Async,
             expected if usage.samples > 0 && expected < HORIZON => Kind::Short(expected),
@@ -87,8 +88,8 @@ impl Slots {
         if !is_free && !self.may_wait_in_pool(demand, kind) {
             return None;
         }
-        let slot = Slot { activity: demand.activity, is_surplus: !is_free, kind };
-        self.activities[slot.activity].out += 1;
+        let slot = Slot { account: demand.account, is_surplus: !is_free, kind };
+        self.accounts[index(slot.account)].out += 1;
         self.blocking += usize::from(slot.is_thread());
         match kind {
             Kind::Async => self.running_async += 1,
@@ -101,7 +102,7 @@ impl Slots {
     fn may_wait_in_pool(&self, demand: Demand, kind: Kind) -> bool {
         let Kind::Short(expected) = kind else { return false };
         // Quick attempts report first, so an estimate is trusted only as far as it has samples.
-        let Usage { out, samples, .. } = self.activities[demand.activity];
+        let Usage { out, samples, .. } = self.accounts[index(demand.account)];
         let open_threads = u32::try_from(self.threads - self.long).unwrap_or(u32::MAX);
         !demand.needs_free_thread
             && out < samples
@@ -110,7 +111,7 @@ impl Slots {
     }
 
     pub(super) fn release(&mut self, slot: Slot) {
-        self.activities[slot.activity].out -= 1;
+        self.accounts[index(slot.account)].out -= 1;
         self.blocking -= usize::from(slot.is_thread());
         match slot.kind {
             Kind::Async => self.running_async -= 1,
@@ -119,36 +120,40 @@ impl Slots {
         }
     }
 
-    pub(super) fn add_sample(&mut self, activity: usize, took: Duration) {
-        let usage = &mut self.activities[activity];
+    pub(super) fn add_sample(&mut self, account: Account, took: Duration) {
+        let usage = &mut self.accounts[index(account)];
         usage.samples = usage.samples.saturating_add(1);
         let weight = usage.samples.min(SAMPLES_WEIGHED);
         usage.expected = (usage.expected * (weight - 1) + took) / weight;
     }
 
     /// For an activity whose work has not gone as expected.
-    pub(super) fn forget_samples(&mut self, activity: usize) {
-        self.activities[activity].samples = 0;
+    pub(super) fn forget_samples(&mut self, account: Account) {
+        self.accounts[index(account)].samples = 0;
     }
 
     pub(super) fn stop_async(&mut self) {
         self.async_max = 0;
     }
 
-    pub(super) fn add_hung(&mut self, activity: usize) {
-        self.activities[activity].hung += 1;
+    pub(super) fn add_hung(&mut self, account: Account) {
+        self.accounts[index(account)].hung += 1;
         self.hung += 1;
     }
 
-    pub(super) fn remove_hung(&mut self, activity: usize) {
-        self.activities[activity].hung -= 1;
+    pub(super) fn remove_hung(&mut self, account: Account) {
+        self.accounts[index(account)].hung -= 1;
         self.hung -= 1;
     }
 
-    /// The activity's hung threads, if they are too many for it to have another.
-    pub(super) fn excess_hung(&self, activity: usize) -> Option<usize> {
-        let hung = self.activities[activity].hung;
+    /// The account's hung threads, if they are too many for it to have another.
+    pub(super) fn excess_hung(&self, account: Account) -> Option<usize> {
+        let hung = self.accounts[index(account)].hung;
         let is_engine_full = self.hung >= self.hung_max * HUNG_ACTIVITIES_MAX;
         (hung >= self.hung_max || (hung > 0 && is_engine_full)).then_some(hung)
     }
+}
+
+fn index(account: Account) -> usize {
+    2 * account.activity + usize::from(account.is_stop)
 }

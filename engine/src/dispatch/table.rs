@@ -8,7 +8,7 @@ use musher_storage::Timestamp;
 
 use super::permits::{Claim, Permits};
 use super::slots::{Slot, Slots};
-use super::ticket::{Admission, Change, Decision, Demand, Ticket};
+use super::ticket::{Account, Admission, Change, Decision, Demand, Ticket};
 use super::wait_queue::{Bounds, Rank, WaitQueue, Waiter};
 use crate::meters::QueueDepth;
 use crate::model::invariant;
@@ -74,7 +74,7 @@ enum State {
 enum Obstacle {
     AdmitsNone { shard: usize },
     AdmitsDefaultQueue { shard: usize },
-    HungThreads { activity: usize },
+    HungThreads(Account),
     OtherSuspect,
 }
 
@@ -114,25 +114,25 @@ impl Table {
         match change {
             Change::Enqueue(ticket) => self.add(shard, ticket),
             Change::Returned(serial, took) => {
-                let (activity, _) = self.release_slot((shard, serial));
-                self.slots.add_sample(activity, took);
+                let (account, _) = self.release_slot((shard, serial));
+                self.slots.add_sample(account, took);
             }
             Change::TakenBack(serial) => {
-                let (activity, _) = self.release_slot((shard, serial));
-                self.slots.forget_samples(activity);
+                let (account, _) = self.release_slot((shard, serial));
+                self.slots.forget_samples(account);
             }
             Change::Leave(serial) => _ = self.remove((shard, serial)),
         }
     }
 
-    /// Frees a started ticket's slot. Returns its activity, and whether it was a thread.
-    pub(super) fn release_slot(&mut self, id: TicketId) -> (usize, bool) {
+    /// Frees a started ticket's slot. Returns its account, and whether it was a thread.
+    pub(super) fn release_slot(&mut self, id: TicketId) -> (Account, bool) {
         let slot = match &mut invariant(self.entries.get_mut(&id), "work has a ticket").state {
             State::Started { slot, .. } => slot.take(),
             _ => None,
         };
         let slot = invariant(slot, "work that is out has a slot");
-        let held = (slot.activity, slot.is_thread());
+        let held = (slot.account, slot.is_thread());
         self.give_back(id, slot);
         held
     }
@@ -162,10 +162,14 @@ impl Table {
         self.line_up(entry);
     }
 
-    /// The activity's hung threads, if some of its work is waiting because of them.
-    pub(super) fn holding_threads(&self, activity: usize) -> Option<usize> {
-        let held = self.parked.get(&Obstacle::HungThreads { activity });
-        self.slots.excess_hung(activity).filter(|_| held.is_some_and(|held| !held.is_empty()))
+    /// An account whose work is waiting because of its hung threads, and their number.
+    pub(super) fn first_held(&self) -> Option<(Account, usize)> {
+        self.parked.iter().find_map(|(obstacle, tickets)| match *obstacle {
+            Obstacle::HungThreads(account) if !tickets.is_empty() => {
+                Some((account, self.slots.excess_hung(account)?))
+            }
+            _ => None,
+        })
     }
 
     pub(super) fn has(&self, id: TicketId) -> bool {
@@ -210,8 +214,7 @@ impl Table {
         self.queues[entry.queue].depth.waiting += 1;
         entry.state = if let Some(obstacle) = self.obstacle(&entry) {
             self.parked.entry(obstacle).or_default().insert(id);
-            if matches!(obstacle, Obstacle::HungThreads { .. }) && entry.work.role == Role::Attempt
-            {
+            if matches!(obstacle, Obstacle::HungThreads(_)) && entry.work.role == Role::Attempt {
                 self.shards[shard].decisions.push(Decision::Hold(entry.work.call));
             }
             State::Parked(obstacle)
@@ -310,7 +313,7 @@ impl Table {
         let possible = [
             (true, Obstacle::AdmitsNone { shard }),
             (entry.queue > 0, Obstacle::AdmitsDefaultQueue { shard }),
-            (!demand.is_async, Obstacle::HungThreads { activity: demand.activity }),
+            (!demand.is_async, Obstacle::HungThreads(demand.account)),
             (demand.is_suspect, Obstacle::OtherSuspect),
         ];
         let found = possible.into_iter().find(|(applies, it)| *applies && self.stands(*it));
@@ -323,7 +326,7 @@ impl Table {
             Obstacle::AdmitsDefaultQueue { shard } => {
                 self.shards[shard].admission == Admission::DefaultQueue
             }
-            Obstacle::HungThreads { activity } => self.slots.excess_hung(activity).is_some(),
+            Obstacle::HungThreads(account) => self.slots.excess_hung(account).is_some(),
             Obstacle::OtherSuspect => self.running_suspect.is_some(),
         }
     }

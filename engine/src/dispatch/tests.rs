@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use musher_storage::{RunKey, Timestamp};
 
-use super::{Admission, Change, Decision, Demand, Dispatcher, ShardDispatch, Ticket};
+use super::{Account, Admission, Change, Decision, Demand, Dispatcher, ShardDispatch, Ticket};
 use crate::model::{Error, Queue};
 use crate::registry::{ActivityType, Registry, check_as};
 use crate::work::{OpId, Role, WorkId};
@@ -39,8 +39,12 @@ fn dispatcher() -> Dispatcher {
 
 fn ticket(serial: u64, activity: usize) -> Ticket {
     let work = WorkId { call: OpId { run: RunKey(serial), op: 0 }, role: Role::Attempt, serial };
-    let demand =
-        Some(Demand { activity, is_async: false, needs_free_thread: false, is_suspect: false });
+    let demand = Some(Demand {
+        account: Account { activity, is_stop: false },
+        is_async: false,
+        needs_free_thread: false,
+        is_suspect: false,
+    });
     Ticket { work, queue: 0, key: None, priority: 0, has_waited: false, demand }
 }
 

@@ -19,10 +19,18 @@ pub(crate) struct Ticket {
     pub(crate) demand: Option<Demand>,
 }
 
+/// Whose times and hung threads are counted together. A job's stops have an account of their own, so
+/// that they still run when its polls hang.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Account {
+    pub(crate) activity: usize,
+    pub(crate) is_stop: bool,
+}
+
 /// The kind of slot that work needs.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Demand {
-    pub(crate) activity: usize,
+    pub(crate) account: Account,
     pub(crate) is_async: bool,
     /// Whether being started has to mean beginning at once.
     pub(crate) needs_free_thread: bool,

@@ -7,7 +7,7 @@ use musher_worker::StopReason;
 
 use super::state::{Alarm, LiveCall, LiveWork};
 use super::txn::RunTxn;
-use crate::dispatch::{Change, Demand, Ticket};
+use crate::dispatch::{Account, Change, Demand, Ticket};
 use crate::model::uptime::Uptime;
 use crate::model::{EventKind, OnInterrupt, Stall, Timeout, invariant};
 use crate::projection::{ActivityCall, Phase};
@@ -87,9 +87,10 @@ impl RunTxn<'_> {
     /// Queues a poll or a stop. It goes first, since a job is waiting on it.
     pub(super) fn enqueue_for_job(&mut self, op: u32, role: Role, activity: usize) -> u64 {
         let work = self.new_work(op, role);
-        let needs_free_thread = role == Role::StopJob;
+        let account = Account { activity, is_stop: role == Role::StopJob };
+        let needs_free_thread = account.is_stop;
         let demand =
-            Some(Demand { activity, is_async: false, needs_free_thread, is_suspect: false });
+            Some(Demand { account, is_async: false, needs_free_thread, is_suspect: false });
         let (queue, key, priority, has_waited) = (0, None, i32::MAX, false);
         let ticket = Ticket { work, queue, key, priority, has_waited, demand };
         self.effects.tickets.push(Change::Enqueue(ticket));
@@ -280,7 +281,7 @@ fn demand(activity: &ActivityType, call: &ActivityCall, crashes_max: u32) -> Dem
         && policy.queue_timeout.is_none()
         && call.crashes == 0;
     Demand {
-        activity: activity.index,
+        account: Account { activity: activity.index, is_stop: false },
         is_async: activity.is_async,
         needs_free_thread: !may_wait_in_pool,
         is_suspect: call.crashes > 0 && call.crashes + 2 >= crashes_max,

@@ -186,3 +186,29 @@ fn stops_that_hang_are_capped_and_still_waited_for() -> Outcome {
     (0..40).try_for_each(|id| test.by_id(id.to_string()).purge().wait().map(drop))?;
     Ok(())
 }
+
+#[test]
+fn a_job_is_stopped_while_its_submissions_hang() -> Outcome {
+    const EXPORT: Activity<u32, u32> = Activity::new("export");
+    let (stopped, ledger) = Ledger::pair();
+    let submit = |attempt: &Attempt, number: u32| {
+        attempt.sleep_shielded(if number == URGENT { Duration::ZERO } else { HOUR });
+        Ok(number)
+    };
+    let job = Job::submit(submit).on_stop(move |_, number| {
+        ledger.add(number);
+        Ok(())
+    });
+    let policy =
+        |number| if number == URGENT { Policy::new() } else { Policy::new().timeout(CALL) };
+    let code = flow(move |ctx, number| ctx.call(EXPORT, number).policy(policy(number)));
+    let test = code.threads(16).job(EXPORT, job).test()?;
+    let run = test.start(FLOW, "submitted", URGENT).wait()?;
+    start_all(&test, 40)?;
+    test.advance(MINUTE)?;
+    assert_refused(test.health(), &["`export`", "hung threads"]);
+    run.terminate("enough").wait()?;
+    test.advance(SECOND)?;
+    assert_eq!(stopped.entries(), [URGENT]);
+    Ok(())
+}
