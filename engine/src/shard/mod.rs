@@ -33,6 +33,7 @@ use musher_storage::{RunKey, Store, Timestamp};
 use musher_worker::StopReason;
 
 pub(crate) use self::observers::Subscriber;
+#[cfg(feature = "postgres")]
 pub(crate) use self::outbox::Delivery;
 pub(crate) use self::partition::Notice;
 pub(crate) use self::starts::{Begin, NewRun, Started};
