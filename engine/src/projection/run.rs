@@ -151,7 +151,7 @@ impl Run {
     fn call_trouble(&self) -> Option<String> {
         if let Some(call) = self.operations.first_held() {
             return Some(format!(
-                "`{}` waits, having been held back since too many of its attempts had hung",
+                "`{}` waits, since too many of its attempts have hung",
                 call.name
             ));
         }
