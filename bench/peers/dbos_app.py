@@ -9,6 +9,9 @@ import sqlalchemy
 from dbos import DBOS, SetWorkflowID
 
 from batch import Batch
+from order import Order, changed, sample
+
+ORDER = sample()
 
 
 @DBOS.step()
@@ -21,6 +24,18 @@ def chain(value: int, steps: int) -> int:
     for _ in range(steps):
         value = step(value)
     return value
+
+
+@DBOS.step()
+def change(order: Order) -> Order:
+    return changed(order)
+
+
+@DBOS.workflow()
+def order_chain(order: Order, steps: int) -> Order:
+    for _ in range(steps):
+        order = change(order)
+    return order
 
 
 # Async, so that a sleeping workflow holds a task and not a thread.
@@ -41,6 +56,9 @@ def slot(batch: Batch) -> None:
                 DBOS.start_workflow(sleeper)
             while not DBOS.list_workflow_steps(name):
                 time.sleep(0.05)
+        elif batch.verb == "order":
+            with SetWorkflowID(name):
+                assert order_chain(ORDER, batch.steps)["steps"] == batch.steps
         else:
             # A direct call is as durable as `start_workflow`, and saves a hand-off.
             with SetWorkflowID(name):

@@ -15,6 +15,8 @@ Figures = dict[str, float]
 NAMES = {
     "musher": "Musher",
     "prototype": "Bare prototype",
+    "memable": "memable",
+    "durare": "durare, SQLite",
     "restate": "Restate",
     "dbos": "DBOS, SQLite",
     "duroxide": "duroxide, SQLite",
@@ -23,6 +25,7 @@ NAMES = {
 COLUMNS = {
     "workflows_per_s": "Workflows/s",
     "lead": "Musher's lead",
+    "orders_per_s": "With 2 KB values",
     "p50_ms": "Latency p50, ms",
     "steps_per_s": "Steps/s in one run",
     "bytes_per_workflow": "Bytes per workflow",
@@ -30,11 +33,12 @@ COLUMNS = {
     "rss_mib": "Their memory, MiB",
     "restart_ms": "Restart with them, ms",
 }
-WORKLOADS = ["chain", "latency", "long", "parked", "disk"]
+WORKLOADS = ["chain", "order", "latency", "long", "parked", "disk"]
 # The programs that time themselves: for each workload, their arguments and the figures to keep.
 SELF_TIMED = {
     "musher": {
         "chain": ("chain --workflows 1000000", ["workflows_per_s", "bytes_per_workflow"]),
+        "order": ("values --bytes 2048", ["workflows_per_s"]),
         "latency": ("latency --workflows 3000", ["p50_ms"]),
         "long": ("long --steps 1000 --workflows 5", ["steps_per_s"]),
         "parked": ("parked --workflows 10000", ["workflows", "rss_mib", "restart_ms"]),
@@ -67,6 +71,8 @@ def measure_program(name: str, workload: str, machine: Machine) -> Figures:
         with machine.case(f"{name} {workload}") as data:
             program = machine.cache / "prototype/target/release/prototype"
             figures = json.loads(subprocess.check_output([program, data, *arguments.split()]))
+    if workload == "order":
+        return {"orders_per_s": figures["workflows_per_s"]}
     return {key: figures[key] for key in keys}
 
 
@@ -92,7 +98,8 @@ def measure_peer(name: str, workload: str, machine: Machine) -> Figures:
         if workload == "long":
             return {"steps_per_s": 1000 / peer.ask("chain", steps=1000, count=1)[0]}
         # Temporal's development server takes minutes to drain a thousand.
-        return {"workflows_per_s": peer.rate(250 if name == "temporal" else 1000)}
+        rate = peer.rate(250 if name == "temporal" else 1000, workload)
+        return {"orders_per_s" if workload == "order" else "workflows_per_s": rate}
 
 
 def rates(results: dict[str, Figures]) -> dict[str, float]:
@@ -106,7 +113,22 @@ def table(results: dict[str, Figures]) -> str:
         if name != "musher" and {name, "musher"} <= rate.keys():
             cells["lead"] = f"{number(rate['musher'] / rate[name])}×"
         rows.append([NAMES[name], *(cells.get(key, "") for key in COLUMNS)])
-    return report.table(["", *COLUMNS.values()], rows)
+    return f"{report.table(['', *COLUMNS.values()], rows)}\n\n{winners(results)}"
+
+
+def winners(results: dict[str, Figures]) -> str:
+    """Names each column in which a peer does better than Musher."""
+    ours, sentences = results.get("musher", {}), []
+    for key in ours.keys() - {"workflows"}:
+        sign = 1 if key.endswith("_per_s") else -1
+        better = [
+            NAMES[name]
+            for name, figures in results.items()
+            if key in figures and sign * figures[key] > sign * ours[key] and name != "prototype"
+        ]
+        if better:
+            sentences.append(f"Better than Musher in “{COLUMNS[key]}”: {'; '.join(better)}.")
+    return "\n".join(sorted(sentences)) or "No peer does better than Musher in any column."
 
 
 def chart(results: dict[str, Figures]) -> str:

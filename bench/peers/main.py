@@ -34,6 +34,7 @@ def main() -> None:
     else:
         sections = {
             "scale": scale.table,
+            "values": scale.values,
             "far": scale.far,
             "soak": scale.soak,
             "events": events.table,

@@ -10,6 +10,8 @@ import threading
 import time
 from pathlib import Path
 
+import order
+
 HERE = Path(__file__).resolve().parent
 LIMIT_S = 120
 # The comparison has a network namespace to itself, so these are free.
@@ -35,6 +37,8 @@ TEMPORAL_FLAGS = f"""server start-dev --headless --ip {HOST} --port {PORT} --log
 def commands(name: str, cache: Path, data: Path, database: str | None) -> list[list[str | Path]]:
     """The peer's server, if it has one, then its app."""
     python = cache / "venv/bin/python"
+    if name in ("memable", "durare", "dbos-rust"):
+        return [[cache / "rivals/target/release/peer-rivals", name, database or data]]
     if name == "duroxide":
         return [[cache / "duroxide/target/release/peer-duroxide", data]]
     if name == "dbos":
@@ -75,7 +79,7 @@ class Peer:
                     stdout=subprocess.PIPE if command is self._commands[-1] else log,
                     stderr=log,
                     cwd=self._data,
-                    env=os.environ | RESTATE_SETTINGS,
+                    env=os.environ | RESTATE_SETTINGS | {"PEER_ORDER": json.dumps(order.sample())},
                     text=True,
                 )
                 self._processes.append(process)
@@ -111,9 +115,9 @@ class Peer:
     def warm_up(self) -> None:
         self.ask("chain", in_flight=8, seconds=3)
 
-    def rate(self, in_flight: int) -> float:
+    def rate(self, in_flight: int, verb: str = "chain") -> float:
         """Three-step workflows a second, counting the time to finish the last."""
-        seconds, done = self.ask("chain", in_flight)
+        seconds, done = self.ask(verb, in_flight)
         return len(done) / seconds
 
     def rss_mib(self) -> float:

@@ -1,4 +1,4 @@
-"""Musher and DBOS on one PostgreSQL server, with its default settings."""
+"""Musher and its peers on one PostgreSQL server, with its default settings."""
 
 import contextlib
 import os
@@ -15,8 +15,9 @@ from machine import Machine
 from peer import HOST, Peer
 from report import number
 
-# A thousand threads cost DBOS more than they gain, so it is given the best of these.
-DBOS_IN_FLIGHT = [16, 64, 1000]
+PEERS = {"durare": "durare", "dbos-rust": "DBOS, Rust", "dbos": "DBOS, Python"}
+# A thousand in flight can cost a peer more than they gain, so each is given the best of these.
+IN_FLIGHT = [16, 64, 1000]
 WORKFLOWS = 100_000
 # What Musher has cost the server so far.
 COSTS = {
@@ -31,29 +32,40 @@ SERVER_CPU = "The server's CPU, µs"
 
 def table(machine: Machine) -> str:
     with machine.case("on PostgreSQL") as data, server(data) as url:
-        with Peer("dbos", machine.cache, data, database=f"{url}/dbos") as peer:
-            peer.start()
-            peer.warm_up()
-            dbos, in_flight = max((peer.rate(count), count) for count in DBOS_IN_FLIGHT)
-            dbos_mib = peer.rss_mib()
+        rows = {label: measure_peer(name, url, data, machine) for name, label in PEERS.items()}
         store = f"{url}/postgres"
-        machine.load("chain --workflows 1", store)
+        few = machine.load("chain --workflows 20000 --in-flight 16", store)
         before = costs(store, data)
-        musher = machine.load(f"chain --workflows {WORKFLOWS}", store)
+        many = machine.load(f"chain --workflows {WORKFLOWS}", store)
         each = {
             name: (cost - before[name]) / WORKFLOWS for name, cost in costs(store, data).items()
         }
-    rate = musher["workflows_per_s"]
-    rows = [
-        ["Musher", "1,000", number(rate), "", number(musher["rss_mib"])],
-        ["DBOS", number(in_flight), number(dbos), f"{number(rate / dbos)}×", number(dbos_mib)],
-    ]
-    heads = [version(), "In flight", "Workflows/s", "Musher's lead", "Engine's memory, MiB"]
-    each["The engine's CPU, µs"] = musher["cpu_us_per_workflow"]
+        orders = machine.load("values --bytes 2048 --workflows 30000", store)
+    rates = [figures["workflows_per_s"] for figures in (few, many, orders)]
+    ours = [*rates, many["rss_mib"]]
+    heads = ["At 16 in flight", "At best", "With 2 KB values", "Engine's memory, MiB"]
+    cells = [["Musher", *map(number, ours)]]
+    for label, (*theirs, memory) in rows.items():
+        leads = zip(theirs, rates, strict=True)
+        shown = [f"{number(rate)} ({number(own / rate)}×)" for rate, own in leads]
+        cells.append([label, *shown, number(memory)])
+    each["The engine's CPU, µs"] = many["cpu_us_per_workflow"]
     costs_table = report.table(
         ["For each of Musher's workflows", ""], [[name, number(it)] for name, it in each.items()]
     )
-    return f"{report.table(heads, rows)}\n\n{costs_table}"
+    return f"{report.table([version(), *heads], cells)}\n\n{costs_table}"
+
+
+def measure_peer(name: str, url: str, data: Path, machine: Machine) -> list[float]:
+    """Its rates with 16 in flight, at best and with 2 KB values, and then its memory."""
+    database = name.replace("-", "_")
+    subprocess.run([program("createdb"), f"--maintenance-db={url}/postgres", database], check=True)
+    with Peer(name, machine.cache, data, database=f"{url}/{database}") as peer:
+        peer.start()
+        peer.warm_up()
+        rates = {count: peer.rate(count) for count in IN_FLIGHT}
+        best = max(rates, key=rates.__getitem__)
+        return [rates[16], rates[best], peer.rate(best, "order"), peer.rss_mib()]
 
 
 def costs(url: str, folder: Path) -> dict[str, float]:

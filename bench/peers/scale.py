@@ -37,12 +37,34 @@ SCALE = [
     Case("reads --workflows 10000", READS),
     Case("reads --workflows 1000000", READS, "any_page_ms"),
 ]
+VALUE = (
+    "{cpu_against_serde} times the CPU of serde alone;"
+    " {written_per_input_byte} bytes written for each byte of input"
+)
+RESTARTED = "{restarted_rss_mib} MiB after a restart"
+BYSTANDER = (
+    "a small run takes at most {replay_wait_ms} ms beside a replay of {replay_ms} ms,"
+    " {slow_code_wait_ms} ms beside slow code, and {large_value_wait_ms} ms beside 64 MB;"
+    " {stored_per_binary_byte} bytes stored for each byte of a `Binary`"
+)
+VALUES = [
+    Case("values --bytes 2048", VALUE),
+    Case("values --bytes 65536", VALUE),
+    Case("values --bytes 1000000", VALUE),
+    Case("waiting --workflows 6400", RESTARTED),
+    Case("waiting --workflows 64000", RESTARTED, "rss_mib"),
+    Case("parked --bytes 100000 --workflows 6400", RESTARTED),
+    Case("parked --bytes 100000 --workflows 64000", RESTARTED, "rss_mib"),
+    Case("agent", "{disk_mb} MB of disk for a transcript of {transcript_mb} MB, in {seconds} s"),
+    Case("bystander", BYSTANDER),
+]
 FAR = [
     Case("chain --workflows 100000", CHAIN),
     Case("chain --workflows 10000000", CHAIN, "workflows_per_s"),
     Case("long --steps 1000 --workflows 20", STEPS),
     Case("long --steps 200000", STEPS, "steps_per_s"),
 ]
+SHORT = "steady --rate 5000 --seconds 10"
 SOAK_MINUTES = 10
 SOAK = f"steady --rate 5000 --seconds {SOAK_MINUTES * 60} --retention 60"
 
@@ -61,19 +83,24 @@ def table(machine: Machine, cases: list[Case] = SCALE) -> str:
     return report.table(["`load`", "Result", "Against the row above", "Peak MiB"], rows, labels=2)
 
 
+def values(machine: Machine) -> str:
+    return table(machine, VALUES)
+
+
 def far(machine: Machine) -> str:
     return table(machine, FAR)
 
 
 def soak(machine: Machine) -> str:
-    figures = machine.load(SOAK)
+    short, figures = machine.load(SHORT), machine.load(SOAK)
     rows = []
     for name, key in [("Disk, MiB", "disk_mib_over_time"), ("Memory, MiB", "rss_mib_over_time")]:
         each_minute = len(figures[key]) // SOAK_MINUTES
         rows.append([name, *map(number, figures[key][each_minute - 1 :: each_minute])])
     minutes = report.table(["Minute", *map(str, range(1, SOAK_MINUTES + 1))], rows)
     latency = STEADY.format_map({key: shown(value) for key, value in figures.items()})
-    return f"`load {SOAK}`: {latency}.\n\n{minutes}"
+    ratio = number(figures["p99_ms"] / short["p99_ms"])
+    return f"`load {SOAK}`: {latency}.\nThat is {ratio} times the p99 of `load {SHORT}`.\n\n{minutes}"
 
 
 def shown(value: object) -> str:

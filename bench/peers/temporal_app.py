@@ -9,7 +9,9 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from batch import Batch
+from order import Order, changed, sample
 
+ORDER = sample()
 QUEUE = "bench"
 
 
@@ -26,6 +28,21 @@ class Chain:
         for _ in range(steps):
             value = await workflow.execute_activity(step, value, start_to_close_timeout=limit)
         return value
+
+
+@activity.defn
+async def change(order: Order) -> Order:
+    return changed(order)
+
+
+@workflow.defn
+class OrderChain:
+    @workflow.run
+    async def run(self, order: Order, steps: int) -> Order:
+        limit = timedelta(minutes=1)
+        for _ in range(steps):
+            order = await workflow.execute_activity(change, order, start_to_close_timeout=limit)
+        return order
 
 
 @workflow.defn
@@ -60,10 +77,19 @@ async def chain(client: Client, name: str, value: int, steps: int) -> None:
     assert result == value + steps
 
 
+async def order_chain(client: Client, name: str, steps: int) -> None:
+    result = await client.execute_workflow(
+        OrderChain.run, args=[ORDER, steps], id=name, task_queue=QUEUE, request_eager_start=True
+    )
+    assert result["steps"] == steps
+
+
 async def slot(client: Client, batch: Batch) -> None:
     for name, value in batch.jobs():
         if batch.verb == "park":
             await park(client, name)
+        elif batch.verb == "order":
+            await order_chain(client, name, batch.steps)
         else:
             await chain(client, name, value, batch.steps)
 
@@ -73,8 +99,8 @@ async def main(address: str) -> None:
     async with Worker(
         client,
         task_queue=QUEUE,
-        workflows=[Chain, Sleeper],
-        activities=[step],
+        workflows=[Chain, OrderChain, Sleeper],
+        activities=[step, change],
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_cached_workflows=2000,
     ):

@@ -30,6 +30,11 @@ impl Figures {
             .with("max_ms", latencies.quantile_ms(1.0))
     }
 
+    pub(crate) fn only(mut self, name: &str) -> Self {
+        self.0.retain(|(other, _)| other == name);
+        self
+    }
+
     pub(crate) fn and(mut self, others: Self) -> Self {
         self.0.extend(others.0);
         self

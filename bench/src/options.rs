@@ -12,13 +12,16 @@ use clap::{Parser, ValueEnum};
 #[command(name = "load", version)]
 pub(crate) struct Options {
     pub(crate) workload: Workload,
-    /// Workflows that are open at once
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = up_to::<usize>(100_000))]
-    pub(crate) in_flight: usize,
-    /// Workflows in all [default: 100000; latency: 2000; parked: 10000; long, fan-out: 1]
+    /// Workflows that are open at once [default: 1000, or as many as hold 32 MB of values]
+    #[arg(long, value_name = "N", value_parser = up_to::<usize>(100_000))]
+    in_flight: Option<usize>,
+    /// The size of each value, as JSON [default: values: 65536; waiting: 100000; agent: 50000; bystander: 1000000; parked: none]
+    #[arg(long, value_name = "N", value_parser = up_to::<usize>(64 << 20))]
+    bytes: Option<usize>,
+    /// Workflows in all [default: 100000; latency: 2000; parked: 10000; waiting: 6400; values: 300 MB of them; long, fan-out: 1]
     #[arg(long, value_name = "N", value_parser = up_to::<u64>(1_000_000_000))]
     workflows: Option<u64>,
-    /// Activities in each workflow [default: 3; long: 1000; fan-out: 10000]
+    /// Activities in each workflow [default: 3; long: 1000; fan-out: 10000; agent: 150; bystander: 250]
     #[arg(long, value_name = "N", value_parser = up_to::<u64>(300_000))]
     steps: Option<u64>,
     /// How long `steady` lasts, or how far ahead `timers` are set [default: 30; enough to set them]
@@ -67,6 +70,14 @@ pub(crate) enum Workload {
     Reads,
     /// Starts sent as fast as they can be, with no wait for answers
     Overload,
+    /// CPU and bytes written when each step changes a struct, beside serde alone
+    Values,
+    /// Memory with runs whose calls wait in a queue, and a restart after `kill -9`
+    Waiting,
+    /// The disk that one run takes, when it passes a growing transcript to each call
+    Agent,
+    /// The latency of small runs beside a long replay, slow code, and a value of 64 times `--bytes`
+    Bystander,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -83,7 +94,24 @@ impl Options {
             Workload::Long | Workload::FanOut => 1,
             Workload::Latency => 2000,
             Workload::Parked => 10_000,
+            Workload::Waiting => 6400,
+            Workload::Values => 300_000_000u64.div_ceil(self.bytes() as u64).min(100_000),
             _ => 100_000,
+        })
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.in_flight.unwrap_or((32_000_000 / self.bytes().max(1)).clamp(1, 1000))
+    }
+
+    /// It is zero for a workload whose values are numbers.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes.unwrap_or(match self.workload {
+            Workload::Values => 64 << 10,
+            Workload::Waiting => 100_000,
+            Workload::Agent => 50_000,
+            Workload::Bystander => 1_000_000,
+            _ => 0,
         })
     }
 
@@ -91,6 +119,8 @@ impl Options {
         self.steps.unwrap_or(match self.workload {
             Workload::Long => 1000,
             Workload::FanOut => 10_000,
+            Workload::Agent => 150,
+            Workload::Bystander => 250,
             _ => 3,
         })
     }

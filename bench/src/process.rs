@@ -14,6 +14,12 @@ pub(crate) fn peak_rss_mib() -> Option<f64> {
     status_mib("VmHWM:")
 }
 
+/// All that it has handed to the system, for files and sockets alike.
+pub(crate) fn bytes_written() -> Option<u64> {
+    let io = fs::read_to_string("/proc/self/io").ok()?;
+    io.lines().find_map(|line| line.strip_prefix("wchar: "))?.parse().ok()
+}
+
 fn status_mib(field: &str) -> Option<f64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let kib = status.lines().find_map(|line| line.strip_prefix(field))?.strip_suffix("kB")?;
@@ -38,6 +44,12 @@ impl Stopwatch {
     /// The share of one core that has been used.
     pub(crate) fn cpu_percent(&self) -> Option<f64> {
         Some(100.0 * self.cpu_used()?.div_duration_f64(self.elapsed()))
+    }
+
+    pub(crate) fn cpu_percent_over(time: Duration) -> Option<f64> {
+        let watch = Self::start();
+        std::thread::sleep(time);
+        watch.cpu_percent()
     }
 
     /// Unlike a rate, this changes little when other programs share the machine.

@@ -69,7 +69,7 @@ impl Console {
         Self { access, ..self }
     }
 
-    /// The largest request body. Default: 9 MiB. Raise it with `Limits::value_bytes`.
+    /// The largest request body. Default: 9 MiB, so raise it to send larger values over HTTP.
     pub fn body_bytes(self, body_bytes: usize) -> Self {
         Self { body_bytes, ..self }
     }

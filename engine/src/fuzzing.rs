@@ -26,7 +26,7 @@ pub fn fuzz_history(mut bytes: &[u8]) -> bool {
 
 fn encode(event: &Event) -> Vec<u8> {
     let mut bytes = Vec::new();
-    event.encode_into(&mut bytes);
+    event.clone().encode_into(&mut bytes);
     bytes
 }
 

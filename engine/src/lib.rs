@@ -101,9 +101,10 @@ pub use inspect::{
     AttemptRecord, DeployCheck, DroppedKind, DroppedOutcome, History, OpenCall, Replayer,
 };
 pub use model::{
-    Activity, AttemptEnd, ChildStart, Codec, Data, Ending, Error, Event, EventKind, Failure,
-    FailureKind, Interruption, Limits, OnCancel, OnInterrupt, OnParentClose, Parent, Payload,
-    Policy, Query, Queue, Retry, Reuse, Signal, Stall, StallKind, Start, Timeout, Update, Workflow,
+    Activity, AttemptEnd, Binary, ChildStart, Codec, Data, Ending, Error, Event, EventKind,
+    Failure, FailureKind, Interruption, Limits, OnCancel, OnInterrupt, OnParentClose, Parent,
+    Payload, Policy, Query, Queue, Retry, Reuse, Signal, Stall, StallKind, Start, Timeout, Update,
+    Workflow,
 };
 pub use projection::RunInfo;
 pub use runtime::Engine;

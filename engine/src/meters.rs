@@ -188,6 +188,7 @@ fn describe() {
     describe_histogram!("musher_queue_wait_seconds", Unit::Seconds, "Wait for an attempt's turn");
     describe_counter!("musher_attempts_total", "Attempts that have ended");
     describe_counter!("musher_dropped_outcomes_total", "Results and signals that reached no code");
+    describe_counter!("musher_slow_turns_total", "Turns of workflow code that took 100 ms or more");
     describe_histogram!("musher_timer_lag_seconds", Unit::Seconds, "How late timers fire");
     describe_counter!("musher_run_changes_total", "Runs that have come to a status");
     describe_gauge!("musher_store_open_seconds", Unit::Seconds, "Time to open the store");

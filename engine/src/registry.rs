@@ -8,6 +8,7 @@ use std::iter::repeat;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::budget::Budget;
 use crate::model::payload::{Equality, Payloads};
 use crate::model::{Data, Error, Limits, Payload, Policy, Queue, Stall};
 use crate::projection::{ActivityCall, OFFLINE_BUILD, Run, RunInfo};
@@ -56,6 +57,8 @@ pub(crate) struct Registry {
     pub(crate) purge_hooks: Vec<PurgeHook>,
     pub(crate) payloads: Payloads,
     pub(crate) limits: Limits,
+    /// The one part that changes.
+    pub(crate) budget: Arc<Budget>,
     pub(crate) build: Arc<str>,
     pub(crate) threads: usize,
     /// Whether this process only sends calls to a group, and runs nothing.
@@ -74,6 +77,7 @@ impl Registry {
             purge_hooks: Vec::new(),
             payloads: Payloads::PLAIN,
             limits: Limits::default(),
+            budget: Arc::default(),
             build: "".into(),
             threads: (cores * 4).max(16),
             is_client: false,

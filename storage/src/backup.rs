@@ -17,14 +17,14 @@ use std::path::Path;
 
 use crate::codec::{Malformed, Put, Reader};
 use crate::files::{private_options, sync_parent};
-use crate::filling::begin_filling;
+use crate::filling::{begin_filling, check_fits};
 use crate::seal::{Effort, HEADER_BYTES, Header, seal, unseal};
 use crate::{Batch, Error, Sink, Store};
 
 // The file is a signature and a version, then a sealed record for each batch, then an empty record.
 // Each record's checksum covers the one before, so none can be dropped, moved or swapped in.
 const SIGNATURE: &[u8] = b"musher backup\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// What a backup holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,7 +87,7 @@ pub fn verify(path: impl AsRef<Path>) -> Result<Totals, Error> {
 /// The file is [verified](verify) first, so a damaged one leaves the store empty. If the restore
 /// is interrupted, engines refuse the store as [`Error::Unfinished`]: discard it and begin again.
 pub fn restore(path: impl AsRef<Path>, into: &dyn Store) -> Result<Totals, Error> {
-    verify(&path)?;
+    read_file(path.as_ref(), &mut |batch| check_fits(into, batch))?;
     let epoch = begin_filling(into)?;
     read_file(path.as_ref(), &mut |batch| Ok(into.commit(epoch, batch)?))
 }
@@ -125,7 +125,7 @@ impl<R: Read> Input<'_, R> {
         self.take(SIGNATURE.len() as u64 + 4, &mut bytes)?;
         let version = bytes.strip_prefix(SIGNATURE).and_then(|rest| rest.try_into().ok());
         match version.map(u32::from_le_bytes) {
-            Some(VERSION) => Ok(()),
+            Some(1..=VERSION) => Ok(()),
             Some(found) if found > VERSION => {
                 Err(Error::NewerFormat { path: self.path.to_owned(), found, supported: VERSION })
             }

@@ -2,7 +2,30 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::{RunKey, Summary};
+
+/// A piece of a large value, kept apart from the events that refer to it.
+///
+/// It never changes, and lasts until its run is purged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Blob {
+    /// The run that it belongs to.
+    pub run: RunKey,
+    /// Its number within that run.
+    pub number: u32,
+    /// Its contents.
+    pub bytes: Bytes,
+}
+
+impl Blob {
+    /// A blob with these fields.
+    pub fn new(run: RunKey, number: u32, bytes: impl Into<Bytes>) -> Self {
+        Self { run, number, bytes: bytes.into() }
+    }
+}
 
 /// Proof that a run has taken the request with this key, so that a repeat can be recognised.
 ///
@@ -28,7 +51,9 @@ pub struct Batch {
     pub summaries: Vec<Summary>,
     /// New receipts.
     pub receipts: Vec<Receipt>,
-    /// Runs to delete, with their histories and receipts. Unknown keys are ignored.
+    /// New blobs. There are none unless the store [keeps them](crate::Store::keeps_blobs).
+    pub blobs: Vec<Blob>,
+    /// Runs to delete, with their histories, blobs and receipts. Unknown keys are ignored.
     pub purges: Vec<RunKey>,
     /// Replaces the note that the next [`Lease`](crate::Lease) carries.
     pub note: Option<Vec<u8>>,
@@ -49,6 +74,7 @@ impl Batch {
         self.events.clear();
         self.summaries.clear();
         self.receipts.clear();
+        self.blobs.clear();
         self.purges.clear();
         self.note = None;
     }
@@ -92,6 +118,7 @@ impl Batch {
         self.events.is_empty()
             && self.summaries.is_empty()
             && self.receipts.is_empty()
+            && self.blobs.is_empty()
             && self.purges.is_empty()
             && self.note.is_none()
     }

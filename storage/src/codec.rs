@@ -3,7 +3,7 @@
 //! Numbers are LEB128, and byte strings carry their length. The encoding is part of the stored
 //! format, so it is written out here rather than derived.
 
-use crate::{Batch, Error, Receipt, RunKey, Status, Summary, Timestamp};
+use crate::{Batch, Blob, Error, Receipt, RunKey, Status, Summary, Timestamp};
 
 /// Bytes that no encoder here has written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +71,11 @@ pub(crate) trait Put {
     }
 
     fn put_batch(&mut self, batch: &Batch) {
+        self.put_batch_with(batch, &batch.blobs);
+    }
+
+    /// Puts `blobs` in place of the batch's own. Nothing may follow.
+    fn put_batch_with(&mut self, batch: &Batch, blobs: &[Blob]) {
         self.put_count(batch.events().len());
         let mut previous = RunKey(0);
         for (run, position, event) in batch.events() {
@@ -94,6 +99,11 @@ pub(crate) trait Put {
         batch.purges.iter().for_each(|run| self.put_number(run.0));
         self.put_count(batch.note.iter().len());
         batch.note.iter().for_each(|note| self.put_bytes(note));
+        for blob in blobs {
+            self.put_number(blob.run.0);
+            self.put_number(blob.number.into());
+            self.put_bytes(&blob.bytes);
+        }
     }
 }
 
@@ -241,6 +251,9 @@ impl<'a> Reader<'a> {
         })?;
         batch.purges = self.list(Self::run)?;
         batch.note = self.list(Self::bytes)?.pop().map(<[u8]>::to_vec);
+        while !self.rest().is_empty() {
+            batch.blobs.push(Blob::new(self.run()?, self.number()?, self.bytes()?.to_vec()));
+        }
         Ok(batch)
     }
 }

@@ -1,6 +1,6 @@
 //! Gathering a store's contents into batches that rebuild it.
 
-use crate::{Batch, Error, Receipt, RunKey, Summary};
+use crate::{Batch, Blob, Error, Receipt, RunKey, Summary};
 
 /// Receives the batches of [`Store::export`](crate::Store::export).
 pub type Sink<'a> = dyn FnMut(&Batch) -> Result<(), Error> + 'a;
@@ -39,11 +39,23 @@ impl<'a, 'b> Exporter<'a, 'b> {
         for (position, event) in (0..=u32::MAX).zip(events) {
             let event = event?;
             self.batch.append(run, position, event.as_ref());
-            self.bytes += event.as_ref().len() + ITEM_BYTES;
-            if self.bytes >= BATCH_BYTES {
-                (self.sink)(&std::mem::take(&mut self.batch))?;
-                self.bytes = 0;
-            }
+            self.count(event.as_ref().len())?;
+        }
+        Ok(())
+    }
+
+    /// Adds a blob of a run that has been added.
+    pub fn blob(&mut self, blob: Blob) -> Result<(), Error> {
+        let bytes = blob.bytes.len();
+        self.batch.blobs.push(blob);
+        self.count(bytes)
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<(), Error> {
+        self.bytes += bytes + ITEM_BYTES;
+        if self.bytes >= BATCH_BYTES {
+            (self.sink)(&std::mem::take(&mut self.batch))?;
+            self.bytes = 0;
         }
         Ok(())
     }

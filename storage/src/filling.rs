@@ -21,6 +21,14 @@ pub(crate) fn begin_filling(store: &dyn Store) -> Result<u64, Error> {
     Ok(lease.epoch)
 }
 
+/// A store that keeps no blobs would drop them without a word.
+pub(crate) fn check_fits(store: &dyn Store, batch: &Batch) -> Result<(), Error> {
+    if batch.blobs.is_empty() || store.keeps_blobs() {
+        return Ok(());
+    }
+    Err(Error::Unsupported("blobs, which hold the large values of these runs"))
+}
+
 pub(crate) fn check_filled(note: &[u8]) -> Result<(), Error> {
     if note == UNFINISHED { Err(Error::Unfinished) } else { Ok(()) }
 }

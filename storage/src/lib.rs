@@ -30,7 +30,7 @@ mod store;
 mod summary;
 mod time;
 
-pub use batch::{Batch, Receipt};
+pub use batch::{Batch, Blob, Receipt};
 pub use error::{CommitError, Error};
 pub use export::{Exporter, Sink};
 pub use filter::{Cursor, Filter, Page};

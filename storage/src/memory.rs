@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 use crate::filling::check_filled;
 use crate::{
-    Batch, CommitError, Error, Exporter, Filter, Lease, Page, Receipt, RunKey, Sink, Store,
+    Batch, Blob, CommitError, Error, Exporter, Filter, Lease, Page, Receipt, RunKey, Sink, Store,
     Summary, Wake,
 };
 
@@ -23,6 +23,7 @@ struct Data {
     note: Vec<u8>,
     summaries: BTreeMap<RunKey, Summary>,
     histories: BTreeMap<RunKey, Vec<Vec<u8>>>,
+    blobs: BTreeMap<RunKey, BTreeMap<u32, Blob>>,
     ids: BTreeSet<(Arc<str>, RunKey)>,
     wakes: BTreeSet<Wake>,
     receipts: BTreeSet<(Request, RunKey)>,
@@ -55,7 +56,13 @@ impl Data {
             self.receipts.insert((request.clone(), receipt.run));
             self.requests_taken.entry(receipt.run).or_default().push(request);
         }
+        for blob in &batch.blobs {
+            // A copy, since the original may be a small part of a large buffer.
+            let copy = Blob::new(blob.run, blob.number, blob.bytes.to_vec());
+            self.blobs.entry(blob.run).or_default().insert(blob.number, copy);
+        }
         for &run in &batch.purges {
+            self.blobs.remove(&run);
             self.remove_summary(run);
             self.histories.remove(&run);
             for request in self.requests_taken.remove(&run).unwrap_or_default() {
@@ -131,6 +138,16 @@ impl Store for MemoryStore {
         Ok(events.unwrap_or_default().iter().take(limit).cloned().collect())
     }
 
+    fn keeps_blobs(&self) -> bool {
+        true
+    }
+
+    fn blobs(&self, run: RunKey, numbers: &[u32]) -> Result<Vec<Option<Vec<u8>>>, Error> {
+        let data = self.0.read();
+        let contents = |number| Some(data.blobs.get(&run)?.get(number)?.bytes.to_vec());
+        Ok(numbers.iter().map(contents).collect())
+    }
+
     fn receipt(&self, id: &str, request_key: &str) -> Result<Option<RunKey>, Error> {
         let request: Request = (id.into(), request_key.into());
         let takers = (request.clone(), RunKey(0))..=(request, RunKey(u64::MAX));
@@ -160,6 +177,8 @@ impl Store for MemoryStore {
             let receipts = requests.map(|(id, request_key)| Receipt { id, request_key, run });
             let events = data.histories.remove(&run).into_iter().flatten();
             exporter.run(summary, receipts.collect(), events.map(Ok))?;
+            let blobs = data.blobs.remove(&run).unwrap_or_default();
+            blobs.into_values().try_for_each(|blob| exporter.blob(blob))?;
         }
         exporter.finish(&data.note, RunKey(data.last_key))
     }

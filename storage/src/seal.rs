@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zstd::bulk::{Compressor, Decompressor};
 
 use crate::codec::{Malformed, Put, Reader};
+use crate::{Blob, RunKey};
 
 /// A checksum, the length of the body, and its length once expanded (0 if not compressed).
 pub(crate) const HEADER_BYTES: usize = 24;
@@ -56,6 +57,23 @@ fn wrap(place: u64, expanded: usize, write_body: impl FnOnce(&mut Vec<u8>)) -> (
     let checksum = xxh3_64_with_seed(&sealed[8..], place);
     sealed[..8].copy_from_slice(&checksum.to_le_bytes());
     (checksum, sealed)
+}
+
+/// Seals a blob for its run and number.
+pub(crate) fn seal_blob(blob: &Blob) -> Vec<u8> {
+    /// In less than this, the tables that thorough compression builds cost more than they save.
+    const WORTH_THOROUGHNESS: usize = 8 << 10;
+    let effort =
+        if blob.bytes.len() < WORTH_THOROUGHNESS { Effort::Quick } else { Effort::Thorough };
+    seal(place_of_blob(blob.run, blob.number), &blob.bytes, effort).1
+}
+
+pub(crate) fn unseal_blob(run: RunKey, number: u32, sealed: &[u8]) -> Result<Vec<u8>, Malformed> {
+    unseal(place_of_blob(run, number), sealed)
+}
+
+fn place_of_blob(run: RunKey, number: u32) -> u64 {
+    xxh3_64_with_seed(&number.to_le_bytes(), run.0)
 }
 
 fn compress(contents: &[u8], effort: Effort) -> io::Result<Vec<u8>> {

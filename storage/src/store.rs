@@ -1,5 +1,6 @@
 //! The contract between the engine and its log.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::filling::check_filled;
@@ -73,6 +74,13 @@ pub trait Store: Send + Sync + 'static {
     /// The newest run with this id.
     fn find(&self, id: &str) -> Result<Option<Summary>, Error>;
 
+    /// Some or all of these ids that no run has, if asking for many at once is quicker.
+    #[doc(hidden)]
+    fn unused_ids(&self, ids: &[Arc<str>]) -> Result<Vec<Arc<str>>, Error> {
+        let _ = ids;
+        Ok(Vec::new())
+    }
+
     /// The run with this key.
     fn summary(&self, run: RunKey) -> Result<Option<Summary>, Error>;
 
@@ -80,6 +88,19 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// An unknown run has none.
     fn history(&self, run: RunKey, from: u32, limit: usize) -> Result<Vec<Vec<u8>>, Error>;
+
+    /// Whether it commits [`Batch::blobs`], and gives them back. If not, the engine puts every
+    /// value into its event, where large ones cost far more space and memory.
+    fn keeps_blobs(&self) -> bool {
+        false
+    }
+
+    /// The contents of a run's blobs with these numbers, in the same order. Each is `None` if the
+    /// run has no such blob.
+    fn blobs(&self, run: RunKey, numbers: &[u32]) -> Result<Vec<Option<Vec<u8>>>, Error> {
+        let _ = (run, numbers);
+        Err(Error::Unsupported("blobs"))
+    }
 
     /// The run of this id that took the request with this key.
     fn receipt(&self, id: &str, request_key: &str) -> Result<Option<RunKey>, Error>;

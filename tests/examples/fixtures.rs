@@ -90,6 +90,7 @@ fn begin_scenes(client: &Client) -> Result<()> {
     for id in ["paused", "resumed", "terminated", "cancelled", "signalled by a run", "주문/é"] {
         launch(id, "signal").start().wait()?;
     }
+    launch("large", "large").start().wait()?;
     launch("sender", "sender").start().wait()?;
     launch("unread", "done").signal(WORD, "unheard".into()).start().wait()?;
     launch("purged", "done").run().wait()?;
@@ -126,6 +127,7 @@ fn begin_flows(client: &Client) -> Result<()> {
 /// What the journal holds, and no table.
 fn steer(client: &Client) -> Result<()> {
     client.start(SCENE, "in the journal", "in flight".into()).wait()?;
+    client.start(SCENE, "large in the journal", "large".into()).wait()?;
     client.launch(SCENE, "codec", "signal".into()).signal(WORD, "coded".into()).start().wait()?;
     client.by_id("purged").purge().wait()?;
     client.by_id("retry").retry_now(0).wait()?;

@@ -23,6 +23,29 @@ const chainWorkflow = restate.workflow({
   },
 });
 
+/** @typedef {{steps: number, items: {quantity: number}[]}} Order */
+
+/** @type {Order} */
+const sampleOrder = JSON.parse(process.env.PEER_ORDER ?? "");
+
+/** @type {(order: Order) => Order} */
+const changed = (order) => ({
+  ...order,
+  steps: order.steps + 1,
+  items: order.items.map((item) => ({ ...item, quantity: item.quantity + 1 })),
+});
+
+const orderWorkflow = restate.workflow({
+  name: "order",
+  handlers: {
+    /** @type {(ctx: restate.WorkflowContext, input: {value: Order, steps: number}) => Promise<Order>} */
+    run: async (ctx, { value, steps }) => {
+      for (let i = 0; i < steps; i++) value = await ctx.run("change", () => changed(value));
+      return value;
+    },
+  },
+});
+
 const sleeper = restate.workflow({
   name: "sleeper",
   handlers: {
@@ -66,6 +89,12 @@ async function chain(value, steps) {
   assert.strictEqual(result, value + steps);
 }
 
+/** @type {(number: number, steps: number) => Promise<void>} */
+async function order(_number, steps) {
+  const result = await post(ingressPort, `/order/${randomUUID()}/run`, { value: sampleOrder, steps });
+  assert.strictEqual(result.steps, steps);
+}
+
 const park = () => post(ingressPort, `/sleeper/${randomUUID()}/run/send`, {});
 
 /** @type {(count: number) => Promise<void>} */
@@ -78,7 +107,7 @@ async function untilSuspended(count) {
 async function serve(line) {
   const [verb, ...numbers] = line.split(" ");
   const [inFlight, steps, count, seconds] = numbers.map(Number);
-  const job = verb === "park" ? park : chain;
+  const job = { park, order }[verb] ?? chain;
   /** @type {number[]} */
   const latencies = [];
   const began = performance.now();
@@ -95,7 +124,7 @@ async function serve(line) {
   console.log("REPLY", JSON.stringify([(performance.now() - began) / 1e3, latencies]));
 }
 
-const handler = restate.createEndpointHandler({ services: [chainWorkflow, sleeper] });
+const handler = restate.createEndpointHandler({ services: [chainWorkflow, orderWorkflow, sleeper] });
 http2.createServer({ maxSessionMemory: 256 }, handler).listen(servicePort, host);
 await untilUp(() => post(adminPort, "/deployments", { uri: `http://${host}:${servicePort}` }));
 await untilUp(() => chain(0, 0));

@@ -7,8 +7,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use musher::{Client, EventKind, Filter, Status};
-use musher_bench::workflows::{CHAIN, SLEEPER};
+use musher::{Client, EventKind, Filter, Pending, Status};
+use musher_bench::order::Order;
+use musher_bench::workflows::{CHAIN, KEEPER, SLEEPER, WAITER};
 use musher_bench::{Ids, Traffic, keep_in_flight};
 
 use crate::figures::Figures;
@@ -34,8 +35,8 @@ pub(super) fn supervise(options: &Options, place: &Place) -> Result<Figures> {
     let mut successor = Process::spawn("successor", options, place)?;
     let restarted = successor.report()?.with("restart_ms", began.elapsed().as_secs_f64() * 1e3);
     // Its second report says that nothing was lost.
-    successor.report()?;
-    Ok(filled.and(restarted))
+    let memory = successor.report()?.only("restarted_rss_mib");
+    Ok(filled.and(restarted).and(memory))
 }
 
 pub(super) fn victim(rig: &Rig, options: &Options) -> Result<Figures> {
@@ -48,49 +49,65 @@ pub(super) fn victim(rig: &Rig, options: &Options) -> Result<Figures> {
         _ = std::io::stdin().read_line(&mut String::new());
         std::process::exit(1);
     });
-    if options.workload == Workload::Parked {
+    if options.workload != Workload::Restart {
         report(park(rig, options)?);
         loop {
             std::thread::park();
         }
     }
     let traffic = || Traffic::new(&rig.engine, options.steps());
-    traffic().run(options.workflows(), options.in_flight)?;
+    traffic().run(options.workflows(), options.in_flight())?;
     report(Figures::new());
-    traffic().run(u64::MAX, options.in_flight).map(|()| Figures::new())
+    traffic().run(u64::MAX, options.in_flight()).map(|()| Figures::new())
 }
 
 fn park(rig: &Rig, options: &Options) -> Result<Figures> {
     let (workflows, ids, watch) = (options.workflows(), Ids::fresh(), Stopwatch::start());
-    let start = |number| rig.engine.start(SLEEPER, ids.get(number), ());
-    keep_in_flight(workflows, options.in_flight, start, |_, _| Ok(()))?;
+    let (engine, in_flight) = (&rig.engine, options.in_flight());
+    let order = |number| Order::new(number, options.bytes());
+    match (options.workload, options.bytes()) {
+        (Workload::Waiting, _) => {
+            start(workflows, in_flight, |n| engine.start(WAITER, ids.get(n), order(n)))
+        }
+        (_, 0) => start(workflows, in_flight, |n| engine.start(SLEEPER, ids.get(n), ())),
+        _ => start(workflows, in_flight, |n| engine.start(KEEPER, ids.get(n), order(n))),
+    }?;
     wait_until_asleep(&rig.engine, &ids.get(workflows - 1))?;
     rig.settle()?;
     let figures = Figures::new().with_rate("parked_per_s", workflows, watch.elapsed());
-    let idle = Stopwatch::start();
-    std::thread::sleep(IDLE_TIME);
-    Ok(figures.with("idle_cpu_percent", idle.cpu_percent()))
+    Ok(figures.with("idle_cpu_percent", Stopwatch::cpu_percent_over(IDLE_TIME)))
 }
 
-/// Runs begin in the order started, so when the last has set its timer, all have.
+fn start<T>(count: u64, in_flight: usize, send: impl FnMut(u64) -> Pending<T>) -> Result<()> {
+    keep_in_flight(count, in_flight, send, |_, _| Ok(()))
+}
+
+/// Runs begin in the order started, so when the last has set its timer or made its call, all have.
 pub(super) fn wait_until_asleep(client: &Client, id: &str) -> Result<()> {
     let mut events = client.by_id(id).events();
     let mut next = || events.wait()?.with_context(|| format!("`{id}` ended without sleeping"));
-    while !matches!(next()?.kind, EventKind::TimerStarted { .. }) {}
+    while !matches!(next()?.kind, EventKind::TimerStarted { .. } | EventKind::ActivityCalled { .. })
+    {
+    }
     Ok(())
 }
 
 pub(super) fn successor(rig: &Rig, options: &Options) -> Result<Figures> {
     Traffic::new(&rig.engine, options.steps()).run_one(0)?;
-    println!("{}", Figures::new().with("restarted_rss_mib", peak_rss_mib()).to_json());
+    println!("{}", Figures::new().to_json());
+    // Runs with work in hand are loaded behind the first result.
+    if options.workload == Workload::Waiting {
+        while Stopwatch::cpu_percent_over(BUSY_TIME).is_some_and(|percent| percent > 10.0) {}
+    }
+    let figures = Figures::new().with("restarted_rss_mib", peak_rss_mib());
 
     let survivors = match options.workload {
-        Workload::Parked => Filter::all().workflow(SLEEPER.name()).status(Status::Running),
-        _ => Filter::all().workflow(CHAIN.name()).status(Status::Completed),
+        Workload::Restart => Filter::all().workflow(CHAIN.name()).status(Status::Completed),
+        _ => Filter::all().status(Status::Running),
     };
     let (found, expected) = (count(&rig.engine, survivors)?, options.workflows());
     ensure!(found >= expected, "{found} of {expected} runs are there after the restart");
-    Ok(Figures::new())
+    Ok(figures)
 }
 
 fn count(client: &Client, mut filter: Filter) -> Result<u64> {

@@ -1,10 +1,12 @@
 //! One function for each workload. Those that give a rate count the work that the store put off.
 
+mod bystander;
 mod crash;
 mod reads;
 mod speed;
 mod steady;
 mod surge;
+mod values;
 
 use std::time::Duration;
 
@@ -21,7 +23,9 @@ pub(crate) fn measure(options: &Options) -> Result<Figures> {
     let workload = match (options.workload, options.role) {
         (_, Some(Role::Victim)) => crash::victim,
         (_, Some(Role::Successor)) => crash::successor,
-        (Workload::Parked | Workload::Restart, _) => return crash::supervise(options, &place),
+        (Workload::Parked | Workload::Waiting | Workload::Restart, _) => {
+            return crash::supervise(options, &place);
+        }
         (Workload::Chain, _) => speed::chain,
         (Workload::Latency, _) => speed::latency,
         (Workload::Long, _) => speed::long,
@@ -29,6 +33,9 @@ pub(crate) fn measure(options: &Options) -> Result<Figures> {
         (Workload::Timers, _) => surge::timers,
         (Workload::Overload, _) => surge::overload,
         (Workload::Steady, _) => steady::steady,
+        (Workload::Values, _) => values::values,
+        (Workload::Agent, _) => values::agent,
+        (Workload::Bystander, _) => bystander::bystander,
         (Workload::Reads, _) => reads::reads,
     };
     let builder = match options.retention {

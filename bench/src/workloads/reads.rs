@@ -16,7 +16,7 @@ const PREFIX_BYTES: usize = "order-0".len();
 pub(super) fn reads(rig: &Rig, options: &Options) -> Result<Figures> {
     let (client, workflows) = (&rig.engine, options.workflows());
     let traffic = Traffic::new(client, options.steps());
-    traffic.run(workflows, options.in_flight)?;
+    traffic.run(workflows, options.in_flight())?;
     rig.settle()?;
 
     let any_run = || client.by_id(traffic.ids.get(fastrand::u64(..workflows)));

@@ -12,7 +12,7 @@ use crate::rig::Rig;
 pub(super) fn chain(rig: &Rig, options: &Options) -> Result<Figures> {
     let (workflows, bytes_before) = (options.workflows(), rig.disk_bytes()?);
     let watch = Stopwatch::start();
-    Traffic::new(&rig.engine, options.steps()).run(workflows, options.in_flight)?;
+    Traffic::new(&rig.engine, options.steps()).run(workflows, options.in_flight())?;
     rig.settle()?;
     Ok(Figures::new()
         .with("workflows", workflows)

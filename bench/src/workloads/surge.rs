@@ -24,7 +24,7 @@ pub(super) fn timers(rig: &Rig, options: &Options) -> Result<Figures> {
     let lead = options.seconds.unwrap_or(2 + timers / TIMERS_SET_PER_S);
     let due = Timestamp::now() + Duration::from_secs(lead);
     let start = |number| rig.engine.start(ALARM, ids.get(number), (number, due));
-    keep_in_flight(timers, options.in_flight, start, |_, _| Ok(()))?;
+    keep_in_flight(timers, options.in_flight(), start, |_, _| Ok(()))?;
     wait_until_asleep(&rig.engine, &ids.get(timers - 1))?;
     ensure!(Timestamp::now() < due, "setting the timers took over {lead} s; raise `--seconds`");
     std::thread::sleep(due.since(Timestamp::now()));
@@ -79,7 +79,7 @@ pub(super) fn overload(rig: &Rig, options: &Options) -> Result<Figures> {
 
 fn check_results(traffic: Traffic<'_>, options: &Options) -> Result<()> {
     let ask = |number| traffic.client.handle(CHAIN, traffic.ids.get(number)).result();
-    keep_in_flight(options.workflows(), options.in_flight, ask, |number, result| {
+    keep_in_flight(options.workflows(), options.in_flight(), ask, |number, result| {
         traffic.check(number, result)
     })
 }

@@ -52,6 +52,14 @@ fn parked_and_restart_kill_a_process_and_report_the_restart() {
 }
 
 #[test]
+fn workloads_with_real_values_check_their_results() {
+    assert_reports("values --workflows 10 --bytes 3000", &["stored_per_input_byte"]);
+    assert_reports("waiting --workflows 20 --bytes 3000", &["restart_ms"]);
+    assert_reports("agent --steps 5 --bytes 3000", &["disk_mb"]);
+    assert_reports("bystander --steps 5 --bytes 3000", &["replay_wait_ms", "slow_code_wait_ms"]);
+}
+
+#[test]
 fn surges_finish_every_run() {
     assert_reports("timers --workflows 10 --seconds 6", &["timers_per_s"]);
     assert_reports("overload --workflows 300", &["refusals"]);

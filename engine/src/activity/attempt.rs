@@ -215,7 +215,7 @@ impl Attempt {
     ) -> Outcome {
         let what = format_args!("the result of activity `{}`", self.activity());
         let encode = |value| self.host().payloads().encode(&value, what).map_err(Failure::refused);
-        result.and_then(encode).map_or_else(Outcome::Failed, wrap)
+        result.and_then(encode).inspect(Payload::prepare).map_or_else(Outcome::Failed, wrap)
     }
 
     pub(crate) fn span(&self) -> tracing::Span {

@@ -6,7 +6,7 @@ use musher_storage::{Filter, RunKey, Store};
 
 use super::{Client, PAGE_MAX, Pending};
 use crate::model::{Error, Event};
-use crate::projection::{RunInfo, decode_events};
+use crate::projection::{RunInfo, decode_events, fetch_values};
 use crate::registry::Registry;
 use crate::request::{Length, Link, Read, Request};
 use crate::workflow::Workflows;
@@ -34,6 +34,7 @@ impl Client {
         self.read(move |store, payloads| {
             let stored = store.history(run, from, limit.min(EVENTS_MAX))?;
             let mut events = decode_events(run, from, &stored)?;
+            fetch_values(store, run, &mut events)?;
             events.iter_mut().try_for_each(|event| event.reveal(payloads))?;
             Ok(events)
         })

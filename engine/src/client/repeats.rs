@@ -41,7 +41,11 @@ impl Client {
         self.read(move |store, _| {
             let Some(run) = store.receipt(&id, &request_key)? else { return Ok(None) };
             let events = read_events(store, run)?;
-            Ok(KeyedMessage::find(&events, &request_key).map(|(_, it)| it.value.clone()))
+            let mut value =
+                KeyedMessage::find(&events, &request_key).map(|(_, it)| it.value.clone());
+            Payload::fetch(store, run, value.iter_mut())?;
+            value.iter_mut().try_for_each(Payload::load)?;
+            Ok(value)
         })
     }
 }

@@ -20,7 +20,7 @@ impl Client {
     }
 
     pub(super) fn encode<T: Data>(&self, value: &T, what: impl Display) -> Result<Payload, Error> {
-        self.registry().payloads.encode(value, what)
+        self.registry().payloads.encode(value, what).inspect(Payload::prepare)
     }
 
     pub(super) fn send<C: Call>(&self, call: C) -> Result<Answer<C::Answer>, Error> {

@@ -1,20 +1,22 @@
 //! A shard's view of its store: what is durable, plus what is on its way there.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::mem::take;
 use std::sync::Arc;
 
-use musher_storage::{Batch, Filter, Page, Receipt, RunKey, Store, Summary, Wake};
+use musher_storage::{Batch, Blob, Filter, Page, Receipt, RunKey, Store, Summary, Wake};
 use rustc_hash::FxHashSet;
 
-use super::{Deferred, Responder};
-use crate::model::{Error, Event, invariant};
+use super::{Deferred, Responder, ValueIndex};
+use crate::model::payload::{Blobs, Large};
+use crate::model::{Error, Event, Payload, invariant};
 use crate::projection::{Run, RunInfo, decode_events, read_events};
 
 /// Timers and messages fill a commit only this far, which leaves room for callers.
 const OWN_WORK_EVENTS_MAX: usize = 4096;
 const EVENTS_MAX: usize = 32_768;
 const BYTES_MAX: usize = 8 << 20;
+const UNUSED_IDS_MAX: usize = 1 << 16;
 const SPARE_BYTES_MAX: usize = 256 << 10;
 
 /// A batch to write, and what to do once it is durable. The batch may be empty.
@@ -32,6 +34,11 @@ pub(crate) struct Log {
     /// The number of the commit being gathered.
     number: u64,
     batch: Batch,
+    /// Absent if the store keeps none.
+    blobs: Option<Arc<Blobs>>,
+    /// The large values of this commit and the one being written. They are often wanted again at once.
+    values: [Vec<Arc<Large>>; 2],
+    value_bytes: usize,
     purged: Vec<RunInfo>,
     pub(crate) deferred: Deferred,
     writing: Option<Arc<Batch>>,
@@ -39,6 +46,8 @@ pub(crate) struct Log {
     spare: Batch,
     unsynced_receipts: HashMap<(Arc<str>, Arc<str>), RunKey>,
     unsynced_purges: FxHashSet<RunKey>,
+    /// Ids that the store was found not to have. Each answers one search, which any start makes.
+    unused_ids: HashSet<Arc<str>>,
     scratch: Vec<u8>,
     fault: Option<String>,
 }
@@ -47,6 +56,9 @@ pub(crate) struct Log {
 impl Log {
     pub(crate) fn new(store: Arc<dyn Store>, epoch: u64) -> Self {
         Self {
+            blobs: store.keeps_blobs().then(|| Blobs::new(store.clone())),
+            values: Default::default(),
+            value_bytes: 0,
             store,
             epoch,
             number: 1,
@@ -57,18 +69,58 @@ impl Log {
             spare: Batch::default(),
             unsynced_receipts: HashMap::new(),
             unsynced_purges: FxHashSet::default(),
+            unused_ids: HashSet::new(),
             scratch: Vec::new(),
             fault: None,
         }
     }
 
-    /// Adds the event that comes next in a run's history.
-    pub(crate) fn append(&mut self, run: &Run, event: &Event) {
+    /// Adds the event that comes next in a run's history. A large value in it becomes a reference.
+    pub(crate) fn append(&mut self, run: &Run, event: &mut Event, index: &mut ValueIndex) {
+        if let Some(value) = event.kind.payload_mut() {
+            self.store_value(run.key, value, index);
+        }
         event.encode_into(&mut self.scratch);
         self.batch.append(run.key, run.length, &self.scratch);
         if let Some(request_key) = event.kind.request_key().cloned() {
             self.add_receipt(Receipt { id: run.id.clone(), request_key, run: run.key });
         }
+    }
+
+    fn store_value(&mut self, run: RunKey, value: &mut Payload, index: &mut ValueIndex) {
+        let is_own = value.reference().is_none() || value.home() == Some(run);
+        invariant(is_own.then_some(()), "a value is loaded before it goes to another run");
+        if let Some((large, blobs)) = value.as_large().cloned().zip(self.blobs.as_ref()) {
+            let reference = index.store(&large, |number, bytes| {
+                let blob = Blob::new(run, number, bytes);
+                blobs.add(&blob);
+                self.batch.blobs.push(blob);
+            });
+            *value = Payload::stored(&large, reference, blobs, run);
+            self.value_bytes += large.bytes().len();
+            self.values[0].push(large);
+        }
+        index.note(value);
+    }
+
+    /// Gives the run `to` the blobs that these events of the run `from` refer to, and makes the
+    /// events its own.
+    pub(crate) fn copy_values(
+        &mut self,
+        events: &mut [Event],
+        from: RunKey,
+        to: RunKey,
+    ) -> Result<(), Error> {
+        let Some(blobs) = &self.blobs else { return Ok(()) };
+        let numbers = Vec::from_iter(0..ValueIndex::of(events).blobs());
+        for original in blobs.get(from, &numbers)? {
+            let copy = Blob::new(to, original.number, original.bytes);
+            self.value_bytes += copy.bytes.len();
+            blobs.add(&copy);
+            self.batch.blobs.push(copy);
+        }
+        self.bind(events, to);
+        Ok(())
     }
 
     pub(crate) fn add_receipt(&mut self, receipt: Receipt) {
@@ -96,13 +148,20 @@ impl Log {
         self.deferred.replies.push(Box::new(move || _ = to.send(answer)));
     }
 
+    /// Answers with a value, which is read now since its run may be purged before it arrives.
+    pub(crate) fn reply_value(&mut self, to: Responder<Payload>, answer: Result<Payload, Error>) {
+        self.reply(to, answer.and_then(|mut value| value.load().map(|()| value)));
+    }
+
     pub(crate) fn seal(&mut self) -> Option<Commit> {
-        if self.is_blank() || self.fault.is_some() {
+        if self.is_blank() || self.fault().is_some() {
             return None;
         }
         let batch = Arc::new(std::mem::replace(&mut self.batch, take(&mut self.spare)));
         self.writing = Some(batch.clone());
         self.number += 1;
+        self.values.swap(0, 1);
+        self.value_bytes = 0;
         let (purged, deferred) = (take(&mut self.purged), take(&mut self.deferred));
         self.deferred.work.reserve(deferred.work.len());
         Some(Commit { epoch: self.epoch, batch, purged, deferred })
@@ -118,6 +177,8 @@ impl Log {
 
     pub(crate) fn finish_writing(&mut self) {
         let batch = invariant(self.writing.take(), "only a sealed commit becomes durable");
+        self.values[1].clear();
+        self.blobs.iter().for_each(|blobs| blobs.forget(&batch.blobs));
         for Receipt { id, request_key, .. } in &batch.receipts {
             self.unsynced_receipts.remove(&(id.clone(), request_key.clone()));
         }
@@ -154,16 +215,19 @@ impl Log {
     }
 
     pub(crate) fn has_room_for_requests(&self) -> bool {
-        self.batch.events().len().max(self.deferred.len()) < EVENTS_MAX
-            && self.batch.event_bytes() < BYTES_MAX
+        self.batch.events().len().max(self.deferred.len()) < EVENTS_MAX && self.bytes() < BYTES_MAX
     }
 
     pub(crate) fn has_room_for_own_work(&self) -> bool {
-        self.batch.events().len() < OWN_WORK_EVENTS_MAX && self.batch.event_bytes() < BYTES_MAX
+        self.batch.events().len() < OWN_WORK_EVENTS_MAX && self.bytes() < BYTES_MAX
+    }
+
+    fn bytes(&self) -> usize {
+        self.batch.event_bytes() + self.value_bytes
     }
 
     pub(crate) fn fault(&self) -> Option<&str> {
-        self.fault.as_deref()
+        self.fault.as_deref().or_else(|| self.blobs.as_ref()?.fault())
     }
 
     /// Nothing more is committed after this.
@@ -174,7 +238,20 @@ impl Log {
 
 /// Reading. Summaries that are not yet durable belong to cached runs, so are not looked for.
 impl Log {
+    /// Looks for many ids at once. None may be that of a run which is not yet durable.
+    pub(crate) fn look_ahead(&mut self, ids: &[Arc<str>]) {
+        // A start that is refused leaves its id behind.
+        if self.unused_ids.len() > UNUSED_IDS_MAX {
+            self.unused_ids.clear();
+        }
+        let unused = self.read(|store| Ok(store.unused_ids(ids)?));
+        self.unused_ids.extend(unused.unwrap_or_default());
+    }
+
     pub(crate) fn find(&mut self, id: &str) -> Result<Option<Summary>, Error> {
+        if !self.unused_ids.is_empty() && self.unused_ids.remove(id) {
+            return Ok(None);
+        }
         let found = self.read(|store| Ok(store.find(id)?))?;
         Ok(found.filter(|summary| !self.unsynced_purges.contains(&summary.key)))
     }
@@ -201,12 +278,16 @@ impl Log {
     /// One event of a run that is not cached.
     pub(crate) fn event(&mut self, run: RunKey, position: u32) -> Result<Option<Event>, Error> {
         let stored = self.read(|store| Ok(store.history(run, position, 1)?))?;
-        Ok(decode_events(run, position, &stored)?.pop())
+        let mut events = decode_events(run, position, &stored)?;
+        self.bind(&mut events, run);
+        Ok(events.pop())
     }
 
     /// The history of a run that is not cached.
     pub(crate) fn durable_history(&mut self, run: RunKey) -> Result<Vec<Event>, Error> {
-        self.read(|store| read_events(store, run))
+        let mut events = self.read(|store| read_events(store, run))?;
+        self.bind(&mut events, run);
+        Ok(events)
     }
 
     /// The history of a cached run.
@@ -220,6 +301,7 @@ impl Log {
                 .filter(|(key, at, _)| *key == run.key && *at >= durable);
             let tail: Vec<_> = tail.map(|(_, _, bytes)| bytes.to_vec()).collect();
             events.append(&mut decode_events(run.key, durable, &tail)?);
+            self.bind(&mut events[durable as usize..], run.key);
         }
         if events.len() != run.length as usize {
             let problem = format!("{} of its {} events are there", events.len(), run.length);
@@ -240,6 +322,11 @@ impl Log {
         Ok(self.store.check_room()?)
     }
 
+    fn bind(&self, events: &mut [Event], run: RunKey) {
+        let Some(blobs) = &self.blobs else { return };
+        events.iter_mut().filter_map(|it| it.kind.payload_mut()).for_each(|it| it.bind(blobs, run));
+    }
+
     /// Damage concerns the runs that it hit. Any other failure concerns the whole engine.
     fn read<T>(&mut self, read: impl FnOnce(&dyn Store) -> Result<T, Error>) -> Result<T, Error> {
         read(&*self.store).inspect_err(|error| {
@@ -247,6 +334,12 @@ impl Log {
                 self.fail(error);
             }
         })
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.blobs.iter().for_each(|blobs| blobs.close());
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod deferred;
 mod log;
+mod value_index;
 
 pub(crate) use deferred::{Deferred, Responder};
 pub(crate) use log::{AfterCommit, Commit, Log};
+pub(crate) use value_index::ValueIndex;

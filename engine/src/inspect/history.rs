@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::payload::Payloads;
 use crate::model::{Error, Event, EventKind, Stall};
-use crate::projection::{Run, RunInfo, read_events};
+use crate::projection::{Run, RunInfo, fetch_values, read_events};
 
 const FORMAT: u32 = 1;
 
@@ -42,6 +42,7 @@ impl History {
         if events.is_empty() {
             return Err(Error::NotFound(id.into()));
         }
+        fetch_values(store, key, &mut events)?;
         events.iter_mut().try_for_each(|event| event.reveal(payloads))?;
         Ok(Self::new(id.into(), key, events))
     }

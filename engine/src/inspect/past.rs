@@ -24,7 +24,7 @@ impl Replayer {
         match self.executor().activate(Activation { probe, ..activation }) {
             Verdict::Answered { answer, .. } => payloads.decode(&answer?, "the answer"),
             Verdict::Stalled(stall) => Err(run.stalled(stall)),
-            Verdict::Decided(_) => Err(run.cannot("answer a query")),
+            Verdict::Decided(_) | Verdict::FutureLost => Err(run.cannot("answer a query")),
         }
     }
 

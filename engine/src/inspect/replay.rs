@@ -8,7 +8,7 @@ use musher_storage::{Filter, Store};
 
 use super::{History, for_each_run};
 use crate::model::{Error, Event, EventKind, Stall};
-use crate::projection::{Run, RunInfo, read_events};
+use crate::projection::{Run, RunInfo, fetch_values, read_events};
 use crate::registry::Registry;
 use crate::workflow::{Activation, Executor, Mode, Verdict, Workflows};
 
@@ -74,7 +74,8 @@ impl Replayer {
         let mut report =
             DeployCheck { runs: 0, stalls: Vec::new(), unchecked_signals: BTreeSet::new() };
         for_each_run(store, Filter::all().open().oldest_first(), |summary| {
-            let events = read_events(store, summary.key)?;
+            let mut events = read_events(store, summary.key)?;
+            fetch_values(store, summary.key, &mut events)?;
             let run = Run::fold(summary.key, summary.id.clone(), &events)?;
             report.runs += 1;
             if let Err(stall) = self.check_run(&run, events, &mut report.unchecked_signals) {

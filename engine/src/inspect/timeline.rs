@@ -89,6 +89,10 @@ impl Display for EventKind {
             Self::JobStopped { op, failure: Some(failure), .. } => {
                 write!(f, "op {op}: job could not be stopped: {failure}")
             }
+            Self::CodeLagging { .. } => {
+                f.write_str("the code is slow, so other runs go on meanwhile")
+            }
+            Self::CodeCaughtUp => f.write_str("the code has caught up"),
             Self::CallHeld { op } => write!(f, "op {op}: waits for hung attempts to return"),
             Self::Reseeded { .. } => write!(f, "draws its own random numbers from here"),
         }

@@ -1,13 +1,13 @@
 //! Checking that every projection is what its log gives.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use musher_storage::backup::Totals;
-use musher_storage::{Filter, Store, Summary, Wake};
+use musher_storage::{Filter, RunKey, Store, Summary, Wake};
 
 use super::for_each_run;
-use crate::model::Error;
-use crate::projection::{Run, read_events};
+use crate::model::{Error, Event};
+use crate::projection::{Run, fetch_values, read_events};
 
 /// Checks every checksum, rebuilds every run from its events, and compares that with the store's
 /// summaries and indexes.
@@ -31,7 +31,8 @@ pub fn verify(store: &dyn Store) -> Result<Totals, Error> {
 fn verify_run(store: &dyn Store, summary: &Summary) -> Result<u64, Error> {
     let Summary { key, id, .. } = summary;
     let damaged = |problem: &str| Err(Error::damaged(format!("run {key} (`{id}`)"), problem));
-    let events = read_events(store, *key)?;
+    let mut events = read_events(store, *key)?;
+    verify_values(store, *key, &mut events)?;
     if Run::fold(*key, id.clone(), &events)?.summary() != *summary {
         return damaged("its summary is not what its events give");
     }
@@ -44,6 +45,16 @@ fn verify_run(store: &dyn Store, summary: &Summary) -> Result<u64, Error> {
         }
     }
     Ok(events.len() as u64)
+}
+
+/// Puts each large value together once, which checks it against its digest.
+fn verify_values(store: &dyn Store, run: RunKey, events: &mut [Event]) -> Result<(), Error> {
+    fetch_values(store, run, events)?;
+    let mut checked = HashSet::new();
+    let values = events.iter_mut().filter_map(|event| event.kind.payload_mut());
+    values
+        .filter(|value| value.reference().is_some_and(|it| checked.insert(it.digest)))
+        .try_for_each(|value| value.clone().load())
 }
 
 fn verify_wakes(store: &dyn Store, mut expected: BTreeSet<Wake>) -> Result<(), Error> {

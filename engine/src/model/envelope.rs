@@ -11,7 +11,7 @@ const PLAIN: u8 = 1;
 const EXTENDED: u8 = 2;
 
 /// Stops a damaged length from being allocated.
-const BYTES_MAX: usize = 1 << 30;
+pub(super) const BYTES_MAX: usize = 1 << 30;
 
 /// A later release's record looks damaged to this one, but needs no salvage.
 const IF_NEWER: &str = "if a later release of Musher has used this store, run that release";

@@ -1,6 +1,7 @@
 //! Everything that can happen to a run. The order of variants and fields is the stored format.
 
 use std::borrow::Cow;
+use std::mem::replace;
 use std::sync::Arc;
 
 use musher_storage::{RunKey, Status, Timestamp};
@@ -161,6 +162,12 @@ pub enum EventKind {
     /// [hung threads](crate::Limits::hung_threads).
     #[non_exhaustive]
     CallHeld { op: u32 },
+    /// The run's code is slow, or has much to replay, so the engine has gone on without waiting
+    /// for it. It has handled the events before position `seen`.
+    #[non_exhaustive]
+    CodeLagging { seen: u32 },
+    /// The code has handled every event again.
+    CodeCaughtUp,
 }
 
 /// How an attempt ended.
@@ -216,12 +223,16 @@ pub enum Ending {
 
 impl Event {
     /// Replaces the contents of `bytes` with its stored form.
-    pub(crate) fn encode_into(&self, bytes: &mut Vec<u8>) {
+    pub(crate) fn encode_into(&mut self, bytes: &mut Vec<u8>) {
+        let value = self.kind.payload_mut().and_then(|it| Some(replace(it, it.placeholder()?)));
         let extension = match &self.kind {
             EventKind::Started(start) => start.secret.map(|secret| (start.edition.0, secret)),
             _ => None,
         };
         envelope::encode_into(self, extension, bytes);
+        if let Some((value, place)) = value.and_then(|it| Some((it, self.kind.payload_mut()?))) {
+            *place = value;
+        }
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, String> {
@@ -229,6 +240,7 @@ impl Event {
         if let (EventKind::Started(start), Some((edition, secret))) = (&mut event.kind, extension) {
             (start.edition, start.secret) = (Edition(edition), Some(secret));
         }
+        event.kind.payload_mut().map_or(Ok(()), Payload::parse_placeholder)?;
         Ok(event)
     }
 
@@ -324,6 +336,8 @@ impl EventKind {
                 | Self::SignalsUnread { .. }
                 | Self::JobStopping { .. }
                 | Self::JobStopped { .. }
+                | Self::CodeLagging { .. }
+                | Self::CodeCaughtUp
         )
     }
 
@@ -338,7 +352,7 @@ impl EventKind {
     }
 
     /// The user's value that it carries. No event has two.
-    fn payload_mut(&mut self) -> Option<&mut Payload> {
+    pub(crate) fn payload_mut(&mut self) -> Option<&mut Payload> {
         match self {
             Self::Started(start) => Some(&mut start.input),
             Self::ChildCalled { child, .. } => Some(&mut Arc::make_mut(child).input),

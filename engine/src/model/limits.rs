@@ -6,20 +6,27 @@ use std::time::Duration;
 use super::Error;
 
 const LABELS_MAX: usize = 64;
+/// What a request costs beyond its values.
+const REQUEST_BYTES: usize = 512;
 
 /// The engine's limits. Change the fields of `Limits::default()`, and pass it to
 /// [`Builder::limits`](crate::Builder::limits).
 ///
 /// ```
 /// let mut limits = musher::Limits::default();
-/// limits.value_bytes = 32 << 20;
+/// limits.memory_bytes = 1 << 30;
 /// let builder = musher::Engine::builder().limits(limits);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The size of one input, result or message, as JSON. Default: 8 MiB.
+    /// The size of one input, result or message, as JSON. Default: 96 MiB, which holds a
+    /// [`Binary`](crate::Binary) of 64 MiB.
     pub value_bytes: usize,
+    /// The memory for cached runs, their futures and the inputs of waiting calls. Past it, futures
+    /// are dropped and replayed on demand, and inputs are read when their turn comes. A future
+    /// counts as the largest value of its run. Default: 192 MiB.
+    pub memory_bytes: usize,
     /// The size of an id, name, key or label. Default: 1,000.
     pub name_bytes: usize,
     /// The length of a history at which its run stalls. Default: 1,000,000.
@@ -28,6 +35,9 @@ pub struct Limits {
     ///
     /// Workflow code sees it, so changing it can make open runs diverge.
     pub history_hint: u32,
+    /// The total size of the values that a run's code has been given or has passed on, from which
+    /// `Context::should_continue_as_new` is true. It can be changed at any time. Default: 32 MiB.
+    pub history_hint_bytes: usize,
     /// Runs whose futures are kept in memory; others are replayed on demand. Default: 20,000.
     pub resident_runs: usize,
     /// Runs with activities queued or running, past which new runs wait on disk for their turn.
@@ -36,7 +46,7 @@ pub struct Limits {
     /// Keep it well above the number of activities that wait for other runs, which need the room.
     pub busy_runs: usize,
     /// The size of requests not yet taken up, past which callers get `Error::Overloaded`. Each
-    /// counts as 512 bytes more than its value. Default: 64 MiB.
+    /// counts as 512 bytes more than its value, and as half of this at most. Default: 64 MiB.
     pub request_bytes: usize,
     /// Async attempts in progress at once. Default: 10,000.
     pub async_attempts: usize,
@@ -55,10 +65,12 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            value_bytes: 8 << 20,
+            value_bytes: 96 << 20,
+            memory_bytes: 192 << 20,
             name_bytes: 1000,
             history_events: 1_000_000,
             history_hint: 50_000,
+            history_hint_bytes: 32 << 20,
             resident_runs: 20_000,
             busy_runs: 100_000,
             request_bytes: 64 << 20,
@@ -87,6 +99,11 @@ impl Limits {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// What a request with this much in values counts as. One alone must not shut out all others.
+    pub(crate) fn weigh_request(&self, bytes: usize) -> usize {
+        bytes.min(self.request_bytes / 2) + REQUEST_BYTES
     }
 
     /// Control characters would garble logs and listings, and SQL stores refuse some.

@@ -1,5 +1,6 @@
 //! The plain data that every other part speaks in, and that the log stores.
 
+pub(crate) mod budget;
 pub(crate) mod canonical;
 pub(crate) mod envelope;
 mod error;
@@ -27,7 +28,7 @@ pub(crate) use invariant::{BROKEN, invariant};
 pub use limits::Limits;
 pub(crate) use names::SCHEDULER_NAME;
 pub use names::{Activity, Query, Signal, Update, Workflow};
-pub use payload::{Codec, Data, Payload};
+pub use payload::{Binary, Codec, Data, Payload};
 pub use policy::{OnCancel, OnInterrupt, OnParentClose, Policy, Reuse};
 pub use queue::Queue;
 pub use retry::Retry;

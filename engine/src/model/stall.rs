@@ -96,6 +96,12 @@ impl Stall {
         Self::new(StallKind::ForeignFuture, message)
     }
 
+    pub(crate) fn blocked() -> Self {
+        let message =
+            "the workflow's code blocked its thread; move slow or blocking work into an activity";
+        Self::new(StallKind::Blocked, message)
+    }
+
     pub(crate) fn history_full(limit: u32) -> Self {
         let message = format!(
             "the history has reached its limit of {limit} events; raise \

@@ -23,6 +23,7 @@ impl Run {
             last_at: Timestamp::EPOCH,
             length: 0,
             seen: 0,
+            is_lagging: false,
             build: start.build.clone(),
             begun: start.not_before.is_none(),
             paused: false,
@@ -53,14 +54,15 @@ impl Run {
 
     /// Applies the next event, unless it cannot follow those before it.
     pub(crate) fn apply(&mut self, event: &Event) -> Result<(), Error> {
-        let in_place = self.is_open() || event.kind.may_follow_ending();
+        let was_open = self.is_open();
+        let in_place = was_open || event.kind.may_follow_ending();
         if !in_place || self.change(event.at, &event.kind).is_none() {
             let place = format!("event {} of `{}`", self.length, self.id);
             return Err(Error::damaged(place, "it cannot follow the events before it"));
         }
         self.length += 1;
         self.last_at = event.at;
-        if !self.is_halted() && *self.build != *OFFLINE_BUILD {
+        if was_open && !self.is_halted() && !self.is_lagging && *self.build != *OFFLINE_BUILD {
             self.seen = self.length;
         }
         Ok(())
@@ -69,9 +71,10 @@ impl Run {
     /// Returns `None` for an event that makes no sense here.
     fn change(&mut self, at: Timestamp, kind: &EventKind) -> Option<()> {
         match kind {
-            EventKind::Started(_) => {
+            EventKind::Started(start) => {
                 (self.length == 0).then_some(())?;
-                self.started_at = at;
+                // A large input has become a reference since the run was made.
+                (self.started_at, self.start.input) = (at, start.input.clone());
             }
             EventKind::Began => self.begun = true,
             EventKind::BuildChanged { build } => self.build = build.clone(),
@@ -152,6 +155,8 @@ impl Run {
                 (self.stall, self.seen) = (Some(stall.clone()), *seen)
             }
             EventKind::Paused { seen } => (self.paused, self.seen) = (true, *seen),
+            EventKind::CodeLagging { seen } => (self.is_lagging, self.seen) = (true, *seen),
+            EventKind::CodeCaughtUp => self.is_lagging = false,
             EventKind::Resumed => self.resume(at),
             EventKind::Forked { .. } => {
                 self.started_at = at;

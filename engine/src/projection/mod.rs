@@ -14,7 +14,7 @@ pub(crate) use submission::Submission;
 
 use musher_storage::RunKey;
 
-use crate::model::{Error, Event};
+use crate::model::{Error, Event, Payload};
 
 /// Decodes events that were read from position `from` of a run's history.
 pub(crate) fn decode_events(
@@ -29,7 +29,17 @@ pub(crate) fn decode_events(
     (from..).zip(stored).map(decode).collect()
 }
 
-/// Reads a run's whole history, a page at a time so that it is never in memory twice.
+/// Reads the large values of a run's events, for a reader that is to look at them.
+pub(crate) fn fetch_values(
+    store: &dyn musher_storage::Store,
+    run: RunKey,
+    events: &mut [Event],
+) -> Result<(), Error> {
+    Payload::fetch(store, run, events.iter_mut().filter_map(|event| event.kind.payload_mut()))
+}
+
+/// Reads a run's whole history, a page at a time so that it is never in memory twice. Its large
+/// values stay in the store.
 pub(crate) fn read_events(
     store: &dyn musher_storage::Store,
     run: RunKey,

@@ -130,6 +130,7 @@ struct Tally {
     alarms: BTreeSet<(Timestamp, u32)>,
     retrying: BTreeSet<u32>,
     held: BTreeSet<u32>,
+    open: isize,
     queued: isize,
     in_hand: isize,
 }
@@ -139,6 +140,8 @@ impl Tally {
         fn set<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
             _ = if present { set.insert(item) } else { set.remove(&item) };
         }
+        let step = if present { 1 } else { -1 };
+        self.open += step;
         if let Some(alarm) = operation.alarm() {
             set(&mut self.alarms, (alarm, op), present);
         }
@@ -149,7 +152,6 @@ impl Tally {
         if call.is_held {
             set(&mut self.held, op, present);
         }
-        let step = if present { 1 } else { -1 };
         match call.phase {
             Phase::Queued { .. } => self.queued += step,
             Phase::Running | Phase::Elsewhere { attended: true, .. } => self.in_hand += step,
@@ -161,6 +163,10 @@ impl Tally {
 impl Operations {
     pub(crate) fn get(&self, op: u32) -> Option<&Operation> {
         self.open.get(op)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.tally.open as usize
     }
 
     pub(crate) fn activity(&self, op: u32) -> Option<&ActivityCall> {

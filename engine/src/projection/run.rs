@@ -27,6 +27,9 @@ pub(crate) struct Run {
     pub(crate) length: u32,
     /// The code has handled the events before this position.
     pub(crate) seen: u32,
+    /// Whether events have been committed that its code has yet to handle or, once it has been
+    /// ended by force, whether the code has yet to list its unread signals.
+    pub(crate) is_lagging: bool,
     pub(crate) build: Arc<str>,
     pub(crate) begun: bool,
     pub(crate) paused: bool,
@@ -63,6 +66,19 @@ pub(crate) enum Message {
 }
 
 impl Message {
+    /// Brings its value into memory, since the blobs that hold it are the sender's.
+    pub(crate) fn load(&mut self) -> Result<(), Error> {
+        match self {
+            Self::StartChild { child, .. } if child.input.reference().is_some() => {
+                Arc::make_mut(child).input.load()
+            }
+            Self::Signal { value, .. } | Self::ChildResult { result: Ok(value), .. } => {
+                value.load()
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The id that it is sent to.
     pub(crate) fn receiver(&self) -> &str {
         match self {
@@ -89,6 +105,7 @@ impl Run {
         !self.outbox.is_empty()
             || !self.job_stops.is_empty()
             || self.operations.any_in_hand()
+            || (self.is_lagging && !(self.is_open() && self.is_halted()))
             || (self.operations.any_queued() && !self.is_halted())
     }
 

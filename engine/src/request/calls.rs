@@ -34,6 +34,11 @@ pub(crate) trait Call: Serialize + DeserializeOwned + Send + 'static {
         self.perform(shard, responder);
     }
 
+    /// The id of the run that it starts, if it does.
+    fn new_id(&self) -> Option<Arc<str>> {
+        None
+    }
+
     /// The size of the users' values that it holds.
     fn bytes(&self) -> usize {
         0
@@ -73,6 +78,10 @@ impl Call for NewRun {
         shard.reply(responder, started);
     }
 
+    fn new_id(&self) -> Option<Arc<str>> {
+        Some(self.id.clone())
+    }
+
     fn bytes(&self) -> usize {
         let labels: usize = self.labels.iter().map(|(name, value)| name.len() + value.len()).sum();
         let signal = self.signal.as_ref().map_or(0, |signal| signal.value.len());
@@ -106,6 +115,10 @@ impl Call for RunToEnd {
     fn perform(self, shard: &mut Shard, responder: Responder<Payload>) {
         let run = shard.start(self.0).map(|started| started.key);
         shard.await_result(run, responder);
+    }
+
+    fn new_id(&self) -> Option<Arc<str>> {
+        self.0.new_id()
     }
 
     fn bytes(&self) -> usize {
@@ -205,7 +218,7 @@ impl Call for Ask {
 
     fn perform(self, shard: &mut Shard, responder: Responder<Payload>) {
         let Self { target, probe, request_key } = self;
-        shard.ask(&target, Asked { probe, request_key, responder });
+        shard.ask(target, Asked { probe, request_key, responder });
     }
 
     fn bytes(&self) -> usize {

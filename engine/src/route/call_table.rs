@@ -24,6 +24,8 @@ use crate::shard::{Notice, Subscriber};
 
 /// What a call costs beyond its body.
 const CALL_BYTES: usize = 256;
+/// One large call must not shut out all others.
+const COUNTED_BYTES_MAX: usize = 16 << 20;
 const LETTER_BYTES: usize = 16 << 20;
 
 /// Answers to pass on to a member.
@@ -233,5 +235,9 @@ impl CallTable {
 
 /// Notices are bounded by the runs in memory, and must not crowd out clients.
 fn cost(request: &EncodedCall) -> usize {
-    if request.name == serve::NOTICE { 0 } else { request.body.len() + CALL_BYTES }
+    if request.name == serve::NOTICE {
+        0
+    } else {
+        request.body.len().min(COUNTED_BYTES_MAX) + CALL_BYTES
+    }
 }

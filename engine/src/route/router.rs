@@ -189,6 +189,10 @@ impl Mailbox for Inbox {
         self.admit(request);
     }
 
+    fn expect_start(&self, id: Arc<str>) {
+        self.expect_start(id);
+    }
+
     fn is_closed(&self) -> bool {
         self.is_closed()
     }

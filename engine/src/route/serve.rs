@@ -28,6 +28,9 @@ pub(crate) trait Mailbox: Send + Sync {
     /// Queues a request that its sender has counted against a limit, unless the shard is closing.
     fn admit(&self, request: Request);
 
+    /// Says that the next request is a start of this id.
+    fn expect_start(&self, _id: Arc<str>) {}
+
     fn is_closed(&self) -> bool;
 }
 
@@ -53,6 +56,7 @@ pub(crate) fn serve(inbox: &dyn Mailbox, request: &EncodedCall) -> Answers {
 
 fn call<C: Call>(inbox: &dyn Mailbox, request: &EncodedCall) -> Result<Answers, Error> {
     let (call, &EncodedCall { needs_vetting, is_repeat, .. }) = (decode::<C>(request)?, request);
+    call.new_id().into_iter().for_each(|id| inbox.expect_start(id));
     Ok(submit(inbox, move |shard, responder| {
         match needs_vetting.then(|| call.vet(shard.registry())) {
             Some(Err(error)) => shard.reply(responder, Err(error)),

@@ -76,8 +76,16 @@ impl RunTxn<'_> {
             let (activity, ticket_serial) =
                 (activity.as_ref().ok().map(|it| it.index), work.serial);
             let (poll_ticket, work, alarm) = Default::default();
-            let live =
-                LiveCall { activity, ticket: ticket_serial, poll_ticket, next_poll, work, alarm };
+            let input = registry.budget.hold(&call.input, registry.limits.memory_bytes);
+            let live = LiveCall {
+                activity,
+                ticket: ticket_serial,
+                poll_ticket,
+                next_poll,
+                work,
+                alarm,
+                input,
+            };
             self.run.calls.insert(op, live);
             self.effects.tickets.push(Change::Enqueue(ticket));
         }

@@ -114,12 +114,12 @@ impl RunTxn<'_> {
     }
 }
 
-/// The run as it was before position `length`, if it can be forked there, and its events so far.
+/// The run's events before position `length`, if it can be forked there.
 pub(crate) fn history_before(
     run: &Run,
     mut events: Vec<Event>,
     length: u32,
-) -> Result<(Run, Vec<Event>), Error> {
+) -> Result<Vec<Event>, Error> {
     let refuse = |problem: &str| {
         Err(Error::Invalid(format!("`{}` cannot be forked at event {length}: {problem}", run.id)))
     };
@@ -136,7 +136,7 @@ pub(crate) fn history_before(
             "a child or a signal is under way there; choose an event before or after it",
         );
     }
-    Ok((then, events))
+    Ok(events)
 }
 
 fn check_open_call(run: &Run, op: u32) -> Result<(), Error> {

@@ -67,6 +67,7 @@ impl RunTxn<'_> {
             self.note_build();
             self.run.code.has_news = true;
         }
+        self.resume_lagging_turn();
         self.resume_job_stops();
         // A run with an attempt running never leaves memory, so this one's process has died.
         for op in self.run.operations.calls_where(|call| matches!(call.phase, Phase::Running)) {

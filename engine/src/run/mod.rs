@@ -9,6 +9,7 @@ mod code;
 mod control;
 mod endings;
 mod job_stops;
+mod lag;
 mod late_results;
 mod messages;
 mod outcomes;

@@ -50,6 +50,7 @@ impl RunTxn<'_> {
             Outcome::Failed(failure) => self.fail_attempt(op, failure, cause),
             Outcome::Submitted(handle) => {
                 let attended = self.await_job(op) || self.run.call(op).policy().queue.is_some();
+                self.run.live_call(op).input = None;
                 self.record(EventKind::JobSubmitted { op, handle, began, attended });
             }
             Outcome::RuntimeGone => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use musher_storage::Timestamp;
 
 use crate::commit::Responder;
+use crate::model::budget::HeldInput;
 use crate::model::maps::OpMap;
 use crate::model::uptime::Uptime;
 use crate::model::{Error, Event, Payload, invariant};
@@ -35,6 +36,8 @@ pub(super) struct CodeState {
     /// It has handled the events before this position.
     pub(super) handled: u32,
     pub(super) has_news: bool,
+    /// The turn that it is having. One that takes long goes on while other rules apply to the run.
+    pub(super) turn: Option<Turn>,
     /// Whether the run is stalled, but getting another try.
     pub(super) is_on_trial: bool,
     /// Whether the run was ended by force, and the code is yet to list the signals it had not read.
@@ -43,6 +46,22 @@ pub(super) struct CodeState {
     pub(super) asked: Option<Box<Asked>>,
     /// The position of an update whose sender waits for the answer.
     pub(super) answering: Option<(u32, Responder<Payload>)>,
+}
+
+pub(super) struct Turn {
+    /// The length of the history when it began.
+    pub(super) length: u32,
+    pub(super) purpose: Purpose,
+    /// Whether the run has been halted or ended since, so that its verdict no longer counts.
+    pub(super) is_void: bool,
+    /// The calls that have succeeded since.
+    pub(super) new_results: Vec<u32>,
+}
+
+pub(super) enum Purpose {
+    HandleEvents,
+    Answer(Box<Asked>),
+    ListUnread,
 }
 
 /// A query or an update that waits for the run's turn.
@@ -62,6 +81,8 @@ pub(super) struct LiveCall {
     pub(super) next_poll: Option<Uptime>,
     pub(super) work: Option<LiveWork>,
     pub(super) alarm: Option<Uptime>,
+    /// Its input, if the budget has room, until it is needed no more.
+    pub(super) input: Option<HeldInput>,
 }
 
 pub(super) struct LiveWork {
@@ -99,6 +120,7 @@ impl RunState {
             feed: (0..).zip(events).collect(),
             handled: projection.seen,
             has_news: false,
+            turn: None,
             is_on_trial: false,
             owes_unread_list: false,
             set_aside: SetAside::from(projection.length),
@@ -129,7 +151,11 @@ impl RunState {
     }
 
     pub(crate) fn needs_executor(&self) -> bool {
-        self.has_events_for_code() || self.code.asked.is_some()
+        !self.is_having_turn() && (self.has_events_for_code() || self.code.asked.is_some())
+    }
+
+    pub(crate) fn is_having_turn(&self) -> bool {
+        self.code.turn.is_some()
     }
 
     /// Returns whether the executor had one.
@@ -143,14 +169,14 @@ impl RunState {
 
     /// Lets go of events that were read for a replay which is not needed.
     pub(crate) fn trim(&mut self) {
-        if !self.code.has_future {
+        if !self.code.has_future && !self.is_having_turn() {
             self.code.feed = Vec::new();
         }
     }
 
     /// Whether it has to stay in memory.
     pub(crate) fn is_active(&self) -> bool {
-        self.is_busy() || self.stops.values().any(|stop| stop.has_ticket)
+        self.is_busy() || self.is_having_turn() || self.stops.values().any(|stop| stop.has_ticket)
     }
 
     pub(crate) fn next_call_alarm(&self) -> Option<Uptime> {
@@ -191,7 +217,7 @@ impl RunState {
 impl CodeState {
     pub(super) fn deliver(&mut self, position: u32, event: Event) {
         self.has_news = true;
-        if self.has_future || !self.feed.is_empty() || position == 0 {
+        if self.has_future || self.turn.is_some() || !self.feed.is_empty() || position == 0 {
             self.feed.push((position, event));
         }
     }

@@ -23,7 +23,7 @@ use crate::workflow::{Decisions, Verdict};
 const MINUTE: Duration = Duration::from_secs(60);
 
 impl Journal for Vec<Event> {
-    fn append(&mut self, _: &Run, event: &Event, _: bool) {
+    fn append(&mut self, _: &Run, event: &mut Event, _: bool) {
         self.push(event.clone());
     }
 
@@ -104,7 +104,10 @@ impl Subject {
     }
 
     fn decide(&mut self, decisions: Decisions) -> Effects {
-        self.apply(|txn| txn.end_turn(Verdict::Decided(decisions), RunKey(2)))
+        self.apply(|txn| {
+            assert!(txn.begin_turn().is_ok());
+            txn.end_turn(Verdict::Decided(decisions), RunKey(2));
+        })
     }
 
     fn start(&mut self, ticket: Ticket) -> WorkId {

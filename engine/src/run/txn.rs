@@ -34,7 +34,8 @@ pub(crate) struct Clock {
 /// Where a run's events go.
 pub(crate) trait Journal {
     /// Takes the event that comes next, before it is applied. A `copy` happened to another run.
-    fn append(&mut self, run: &Run, event: &Event, is_copy: bool);
+    /// A large value in it may be replaced by a reference.
+    fn append(&mut self, run: &Run, event: &mut Event, is_copy: bool);
 
     fn read(&mut self, run: &Run) -> Result<Vec<Event>, Error>;
 }
@@ -94,9 +95,15 @@ impl<'a> RunTxn<'a> {
         }
     }
 
-    pub(crate) fn append(&mut self, event: Event, is_copy: bool) {
+    pub(crate) fn append(&mut self, mut event: Event, is_copy: bool) {
         let position = self.run.length;
-        self.journal.append(self.run, &event, is_copy);
+        self.journal.append(self.run, &mut event, is_copy);
+        if let Some(turn) = &mut self.run.code.turn
+            && let EventKind::OperationCompleted { op, .. } = event.kind
+            && self.run.projection.operations.activity(op).is_some()
+        {
+            turn.new_results.push(op);
+        }
         invariant(self.run.projection.apply(&event).ok(), "each event can follow the last");
         if event.kind.is_delivery() {
             self.run.code.deliver(position, event);
@@ -136,6 +143,7 @@ impl<'a> RunTxn<'a> {
     }
 
     pub(super) fn drop_future(&mut self) {
+        self.run.code.turn.iter_mut().for_each(|turn| turn.is_void = true);
         if self.run.drop_future() {
             self.emit(Effect::DropFuture);
         }

@@ -1,7 +1,7 @@
 //! Signals and results that a run accepted, and will never read.
 //!
 //! Only its code knows which signals it has read. So a run that is ended by force is replayed once more,
-//! as for a query, and the answer goes into the same commit as its ending.
+//! as for a query, and the answer goes into the same commit as its ending, unless the code lags.
 
 use std::collections::BTreeSet;
 
@@ -15,15 +15,18 @@ impl RunTxn<'_> {
     pub(super) fn close_by_force(&mut self, ending: Ending) {
         let is_offline = self.registry.is_offline();
         let may_replay = self.run.begun && !is_offline && self.run.check_safe_to_replay().is_ok();
-        if self.run.is_halted() || is_offline {
+        if self.run.is_halted() || self.run.is_lagging || is_offline {
             self.record_unhandled_results();
         }
         self.close(ending);
         if self.run.has_signals && may_replay {
             self.run.code.owes_unread_list = true;
-        } else if self.run.has_signals {
+            return;
+        }
+        if self.run.has_signals {
             self.record_unread_without_code();
         }
+        self.end_lag();
     }
 
     /// Lists the results that came while the run's code was held back.

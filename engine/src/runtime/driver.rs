@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
-use musher_storage::{Partition, Store, Timestamp};
+use musher_storage::{Partition, RunKey, Store, Timestamp};
 
 use super::inbox::{Inbox, Input};
+use super::lanes::Lanes;
 use super::reader::Reader;
 use super::resources::Resources;
 use super::watchdog::Watch;
@@ -16,9 +17,9 @@ use super::writer::Writer;
 use crate::model::Error;
 use crate::model::seed::Seed;
 use crate::model::uptime::Uptime;
-use crate::request::{Link, Request};
+use crate::request::Request;
 use crate::shard::{Notice, Shard};
-use crate::workflow::Executor;
+use crate::workflow::Task;
 
 /// Requests and steps in one round, after which attempts' reports get their turn.
 const ROUND: usize = 256;
@@ -31,10 +32,11 @@ const NAP_MAX: Duration = Duration::from_secs(30);
 /// Takes what a partition's shard has to tell the others.
 type Outlet = Box<dyn Fn(Vec<(Partition, Notice)>) + Send>;
 
-/// All of the engine that must outlive a thread which workflow code has blocked.
+/// All of the engine that must outlive a thread on which workflow code is slow.
 pub(crate) struct Driver {
     shard: Shard,
     inbox: Arc<Inbox>,
+    lanes: Lanes,
     writer: Writer,
     workers: Workers,
     /// Kept here if this is the engine's only shard, so that the store is let go with it.
@@ -77,6 +79,7 @@ impl Driver {
         let (held, alive) = crossbeam_channel::bounded(0);
         let driver = Box::new(Self {
             shard,
+            lanes: Lanes::new(inbox.clone()),
             inbox,
             writer,
             workers,
@@ -114,28 +117,49 @@ impl Driver {
             Ok(watch) => watch,
             Err(error) => return self.inbox.fail(error),
         };
-        let inbox = self.inbox.clone();
-        let alarm = Arc::new(move |run| inbox.post(Input::ForeignWake(run)));
-        let mut executor = Executor::new(self.inbox.workflows(), watch.progress(), alarm);
-        while self.next_input() {
-            while let Some(task) = self.shard.poll_task() {
-                if let Some(commit) = self.shard.precaution(&task) {
-                    self.writer.write_and_wait(commit);
-                }
-                let Some((driver, verdict)) = watch.guard(self, || executor.perform(task)) else {
-                    return;
-                };
+        let mut runner = self.lanes.settle_here();
+        loop {
+            while let Some(task) = self.next_task() {
+                let (driver, done) = watch.guard(self, || runner.perform(task));
+                let Some(driver) = driver else { return runner.serve(Some(done)) };
                 self = driver;
-                verdict.into_iter().for_each(|verdict| self.shard.handle_verdict(verdict));
+                let run = done.run();
+                self.lanes.finish(done);
+                run.into_iter().for_each(|run| self.end_or_delay_turn(run));
+            }
+            if !self.next_input() {
+                break;
             }
         }
-        // Before the executor, whose futures' destructors are users' code and may be slow.
+        // Before the runner, whose futures' destructors are users' code and may be slow.
         drop(self);
     }
 
     fn take_over(mut self: Box<Self>) {
-        self.shard.handle_blocked();
+        self.shard.handle_delay();
         self.run();
+    }
+
+    /// The next task for this thread. Those for other lanes are sent there.
+    fn next_task(&mut self) -> Option<Task> {
+        loop {
+            let task = self.shard.poll_task()?;
+            let precaution = self.shard.precaution(&task);
+            // If the process dies now, the note must name the run that killed it.
+            let is_alone = precaution.map(|commit| self.writer.write_and_wait(commit)).is_some();
+            let run = task.run();
+            match self.lanes.place(task, is_alone) {
+                Some(task) => return Some(task),
+                None => run.into_iter().for_each(|run| self.end_or_delay_turn(run)),
+            }
+        }
+    }
+
+    fn end_or_delay_turn(&mut self, run: RunKey) {
+        match self.lanes.take_verdict_of(run) {
+            Some(verdict) => self.shard.handle_verdict(run, verdict),
+            None => self.shard.handle_delay(),
+        }
     }
 
     /// Gives the shard one thing to do. Reports go before alarms, so that an attempt which ended
@@ -146,6 +170,8 @@ impl Driver {
         if self.inputs_since_offer > WAVE {
             self.hear_from_writer();
             self.offer_commit();
+        } else if let Some((run, verdict)) = self.lanes.take_verdict() {
+            self.shard.handle_verdict(run, verdict);
         } else if let Some(input) = self.inputs.pop() {
             self.handle(input);
         } else if let Some(request) = self.requests.pop_front_if(|_| self.shard.has_room()) {
@@ -170,7 +196,7 @@ impl Driver {
                 self.phase = Phase::HandingOver(until);
                 self.shard.hold_work(true);
             }
-            Input::HandOver(_) | Input::Dispatch => {}
+            Input::HandOver(_) | Input::Dispatch | Input::Lane => {}
         }
     }
 
@@ -224,6 +250,10 @@ impl Driver {
         let patience = self.patience();
         let is_sound = self.inbox.take(&mut self.inputs, &mut self.requests, wanted, patience);
         self.hear_from_writer();
+        self.lanes.poll();
+        if self.outlet.is_some() && !self.requests.is_empty() {
+            self.shard.expect_starts(self.inbox.take_expected_starts());
+        }
         self.inputs.reverse();
         self.steps_left = ROUND;
         is_sound
@@ -241,8 +271,9 @@ impl Driver {
             Phase::Draining(until) => until,
             Phase::Running | Phase::Closing => None,
         };
-        let phase_ends = phase_ends.map(|until| until.saturating_duration_since(Instant::now()));
-        alarm.into_iter().chain(phase_ends).min().unwrap_or(Duration::MAX)
+        let times = phase_ends.into_iter().chain(self.lanes.next_check());
+        let waits = times.map(|time| time.saturating_duration_since(Instant::now()));
+        alarm.into_iter().chain(waits).min().unwrap_or(Duration::MAX)
     }
 }
 

@@ -23,15 +23,14 @@ use crate::service::Service;
 use crate::work::{Outcome, Report};
 use crate::workflow::Workflows;
 
-/// What a request costs beyond its values.
-const REQUEST_BYTES: usize = 512;
-
 /// Input that is bounded by the work handed out, and so is never refused.
 pub(crate) enum Input {
     Report(Report),
     ForeignWake(RunKey),
     /// The dispatcher may have work for this shard to start.
     Dispatch,
+    /// A side lane has finished a task.
+    Lane,
     /// Attempts have until this time to end.
     Shutdown(Option<Instant>),
     /// End if, by this time, no attempt is running.
@@ -56,6 +55,8 @@ struct State {
     committed: bool,
     requests: VecDeque<(usize, Request)>,
     request_bytes: usize,
+    /// The ids of the starts among the requests, unless the driver has heard of them.
+    expected_starts: Vec<Arc<str>>,
     /// Why requests are refused.
     closed: Option<Error>,
     /// Whether the driver has panicked.
@@ -90,6 +91,15 @@ impl Inbox {
             drop(state);
             self.filled.notify_one();
         }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn expect_start(&self, id: Arc<str>) {
+        self.state.lock().expected_starts.push(id);
+    }
+
+    pub(super) fn take_expected_starts(&self) -> Vec<Arc<str>> {
+        std::mem::take(&mut self.state.lock().expected_starts)
     }
 
     /// Attempts have until this time to end.
@@ -197,11 +207,10 @@ impl Link for Inbox {
     }
 
     fn submit(&self, bytes: usize, request: Request) -> Result<(), Error> {
-        let (bytes, mut state) = (bytes + REQUEST_BYTES, self.state.lock());
+        let limits = &self.service.registry.limits;
+        let (bytes, mut state) = (limits.weigh_request(bytes), self.state.lock());
         state.check_open()?;
-        if !state.requests.is_empty()
-            && state.request_bytes + bytes > self.service.registry.limits.request_bytes
-        {
+        if !state.requests.is_empty() && state.request_bytes + bytes > limits.request_bytes {
             return Err(Error::Overloaded);
         }
         state.request_bytes += bytes;

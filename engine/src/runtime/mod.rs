@@ -9,6 +9,7 @@ mod driver;
 mod engine;
 mod host_runtime;
 mod inbox;
+mod lanes;
 mod reader;
 mod resources;
 mod threads;

@@ -5,10 +5,11 @@ use std::hash::BuildHasherDefault;
 use std::sync::Arc;
 
 use lru::LruCache;
-use musher_storage::{RunKey, Status, Summary, Timestamp};
+use musher_storage::{Partition, RunKey, Status, Summary, Timestamp};
 
 use super::timers::{Filed, Timers};
-use crate::commit::Log;
+use crate::commit::{Log, ValueIndex};
+use crate::model::budget::{Budget, SHARES};
 use crate::model::maps::{SerialHasher, SerialMap};
 use crate::model::{Error, Event, EventKind, Start, invariant};
 use crate::projection::{Detail, Run, RunInfo, Target, follow};
@@ -16,8 +17,16 @@ use crate::registry::Registry;
 use crate::run::RunState;
 use crate::work::WorkHandle;
 
+/// What a run, each of its open operations, and its future take of memory when their values are small.
+const RUN_BYTES: usize = 1000;
+const OPERATION_BYTES: usize = 600;
+const FUTURE_BYTES: usize = 1500;
+
 pub(super) struct CachedRun {
     pub(super) state: RunState,
+    pub(super) values: ValueIndex,
+    /// What it has been counted as in the budget, and how much of that is for its future.
+    size: (usize, usize),
     /// Its messages numbered below this have been posted.
     pub(super) posted: u32,
     /// Whether it waits for the executor.
@@ -37,7 +46,12 @@ pub(super) struct RunCache {
     created: HashMap<Arc<str>, RunKey>,
     /// The open runs within the budget, by when their code last ran. The others leave as soon as they are idle.
     recent: LruCache<RunKey, (), BuildHasherDefault<SerialHasher>>,
-    budget: usize,
+    recent_max: usize,
+    budget: Arc<Budget>,
+    budget_bytes: usize,
+    /// What the futures here are counted as, and what they may take however much else is spent.
+    future_bytes: usize,
+    future_bytes_granted: usize,
     has_executor: bool,
     line: VecDeque<RunKey>,
     unwanted_futures: Vec<RunKey>,
@@ -49,21 +63,50 @@ pub(super) struct RunCache {
 }
 
 impl CachedRun {
-    fn new(run: Run, events: Vec<Event>) -> Box<Self> {
-        let (posted, is_in_line, is_recent, last_commit, summarised, filed) = Default::default();
+    fn new(run: Run, values: ValueIndex, events: Vec<Event>) -> Box<Self> {
+        let (size, posted, is_in_line, is_recent, last_commit, summarised, filed) =
+            Default::default();
         let state = RunState::new(run, events);
-        Box::new(Self { state, posted, is_in_line, is_recent, last_commit, summarised, filed })
+        Box::new(Self {
+            state,
+            values,
+            size,
+            posted,
+            is_in_line,
+            is_recent,
+            last_commit,
+            summarised,
+            filed,
+        })
+    }
+
+    /// Nothing shows what a future holds, but code seldom keeps much more than its largest value.
+    fn estimate_size(&self) -> (usize, usize) {
+        let future = if self.is_recent { FUTURE_BYTES + self.values.largest } else { 0 };
+        let operations = OPERATION_BYTES * self.state.operations.len();
+        (RUN_BYTES + operations + self.values.memory_bytes() + future, future)
+    }
+}
+
+impl Drop for RunCache {
+    fn drop(&mut self) {
+        self.budget.recount(self.runs.values().map(|run| run.size.0).sum(), 0);
     }
 }
 
 /// Coming and going.
 impl RunCache {
-    pub(super) fn new(registry: &Registry) -> Self {
+    pub(super) fn new(registry: &Registry, is_partition: bool) -> Self {
+        let shards = if is_partition { Partition::all().count() } else { 1 };
         Self {
             runs: SerialMap::default(),
             created: HashMap::new(),
             recent: LruCache::unbounded_with_hasher(BuildHasherDefault::new()),
-            budget: registry.limits.resident_runs,
+            recent_max: registry.limits.resident_runs,
+            budget: registry.budget.clone(),
+            budget_bytes: registry.limits.memory_bytes,
+            future_bytes: 0,
+            future_bytes_granted: registry.limits.memory_bytes / SHARES / shards,
             has_executor: !registry.is_offline(),
             line: VecDeque::new(),
             unwanted_futures: Vec::new(),
@@ -75,13 +118,14 @@ impl RunCache {
 
     pub(super) fn create(&mut self, run: Run) -> Box<CachedRun> {
         self.created.insert(run.id.clone(), run.key);
-        CachedRun::new(run, Vec::new())
+        CachedRun::new(run, ValueIndex::default(), Vec::new())
     }
 
     pub(super) fn load(&mut self, key: RunKey, log: &mut Log) -> Result<Box<CachedRun>, Error> {
         let summary = log.summary(key)?.ok_or_else(|| Error::NotFound(format!("#{key}")))?;
-        let events = log.durable_history(key)?;
-        let mut run = CachedRun::new(Run::fold(key, summary.id, &events)?, events);
+        let mut events = log.durable_history(key)?;
+        let values = ValueIndex::of(&mut events);
+        let mut run = CachedRun::new(Run::fold(key, summary.id, &events)?, values, events);
         let wake_at = run.state.wake_at();
         run.summarised = Some((run.state.status(), wake_at, run.state.detail()));
         wake_at.into_iter().for_each(|time| self.timers.window.remove((time, key)));
@@ -107,21 +151,41 @@ impl RunCache {
         {
             self.recent.put(key, ());
         }
-        let may_leave = !run.is_recent;
+        let (may_leave, size) = (!run.is_recent, run.estimate_size());
+        self.recount(std::mem::replace(&mut run.size, size), size);
         self.runs.insert(key, run);
         if may_leave {
             self.evict_if_idle(key, log);
         }
-        while self.recent.len() > self.budget
+        while self.is_over_budget()
             && let Some((oldest, ())) = self.recent.pop_lru()
         {
             // It may be out of the cache for the moment, as when it starts its successor.
             let Some(run) = self.runs.get_mut(&oldest) else { continue };
             run.is_recent = false;
-            if !run.is_in_line && run.state.drop_future() {
+            let (old_size, had_future) = (run.size, !run.is_in_line && run.state.drop_future());
+            let size = run.estimate_size();
+            run.size = size;
+            self.recount(old_size, size);
+            if had_future {
                 self.forget_future(oldest);
             }
             self.evict_if_idle(oldest, log);
+        }
+    }
+
+    /// The run in use keeps its future whatever its size, or each of its steps would replay it.
+    fn is_over_budget(&self) -> bool {
+        self.recent.len() > self.recent_max
+            || (self.future_bytes > self.future_bytes_granted
+                && self.budget.spent() > self.budget_bytes
+                && self.recent.len() > 1)
+    }
+
+    fn recount(&mut self, old: (usize, usize), new: (usize, usize)) {
+        if old != new {
+            self.budget.recount(old.0, new.0);
+            self.future_bytes = self.future_bytes + new.1 - old.1;
         }
     }
 
@@ -133,6 +197,7 @@ impl RunCache {
             self.leaving.push(key);
         } else if let Some(mut run) = self.runs.remove(&key) {
             self.timers.refile(key, &mut run.filed, Filed::default());
+            self.recount(run.size, (0, 0));
             run.state.wake_at().into_iter().for_each(|time| self.timers.window.add((time, key)));
             if self.created.get(&run.state.id) == Some(&key) {
                 self.created.remove(&run.state.id);
@@ -192,10 +257,6 @@ impl RunCache {
     pub(super) fn take_unwanted_futures(&mut self) -> Option<Vec<RunKey>> {
         (!self.unwanted_futures.is_empty()).then(|| std::mem::take(&mut self.unwanted_futures))
     }
-
-    pub(super) fn forget_all_futures(&mut self) {
-        self.runs.values_mut().for_each(|run| _ = run.state.drop_future());
-    }
 }
 
 /// Finding. What is in memory is newer than what is stored.
@@ -217,6 +278,13 @@ impl RunCache {
     /// Takes in the next page of the store's wake index, if it is wanted.
     pub(super) fn fill_wake_window(&mut self, log: &mut Log) -> bool {
         self.timers.window.fill(log, |key| self.runs.contains_key(&key))
+    }
+
+    pub(super) fn look_ahead(&self, mut ids: Vec<Arc<str>>, log: &mut Log) {
+        ids.retain(|id| !self.created.contains_key(id));
+        if ids.len() > 1 {
+            log.look_ahead(&ids);
+        }
     }
 
     pub(super) fn resolve(&self, target: &Target, log: &mut Log) -> Result<RunInfo, Error> {

@@ -13,7 +13,15 @@ use crate::run::{NewSignal, RunTxn};
 
 impl Shard {
     pub(super) fn deliver_message(&mut self) -> bool {
-        match self.outbox.pop(&self.log) {
+        let mut item = self.outbox.pop(&self.log);
+        if let Some(Item::Send { envelope, .. }) = &mut item
+            && let Err(error) = envelope.message.load()
+        {
+            // A refusal would pass for the receiver's, so it stays with its sender.
+            tracing::error!(run = &*envelope.id, %error, "a message cannot be read, so it is not sent");
+            return true;
+        }
+        match item {
             Some(Item::Send { envelope, is_resent }) if self.holds(envelope.message.receiver()) => {
                 let (delivery, taker) = self.take_message(envelope, is_resent);
                 self.outbox.confirm(delivery, taker, &self.log);

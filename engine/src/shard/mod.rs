@@ -5,6 +5,7 @@
 //!
 //! 1. Hand it one input: a request, a `handle_*` call, or a [`Shard::step`] of its own work.
 //! 2. Run each [`Shard::poll_task`] on the executor, and give back the verdict, until none is left.
+//!    If one takes long, call [`Shard::handle_delay`], and give its verdict as a later input.
 //! 3. Now and then, write a [`Shard::poll_commit`] to the store. Once it is durable, and not
 //!    before, release what it defers and call [`Shard::handle_committed`].
 //! 4. With nothing to do, wait for an input or for [`Shard::poll_deadline`].
@@ -24,6 +25,7 @@ mod starts;
 mod steps;
 mod timers;
 mod transactions;
+mod turns;
 mod wake_window;
 mod work;
 
@@ -55,8 +57,7 @@ pub(crate) struct Shard {
     next_key: RunKey,
     log: Log,
     cache: cache::RunCache,
-    /// The run that the executor has now.
-    turn: Option<Box<cache::CachedRun>>,
+    turns: turns::Turns,
     effects: Effects,
     dispatch: ShardDispatch,
     work: work::WorkWatch,
@@ -95,8 +96,8 @@ impl Shard {
             seed,
             next_key: lease.next_key,
             log,
-            cache: cache::RunCache::new(&registry),
-            turn: None,
+            cache: cache::RunCache::new(&registry, partition.is_some()),
+            turns: turns::Turns::default(),
             effects: Effects::default(),
             dispatch,
             work: work::WorkWatch::default(),
@@ -233,8 +234,7 @@ impl Shard {
 
     /// What must be durable before the executor takes this task, if the last starts went badly.
     pub(crate) fn precaution(&mut self, task: &Task) -> Option<Commit> {
-        let Task::Activate(activation) = task else { return None };
-        self.recovery.precaution(activation.run, &mut self.log)
+        self.recovery.precaution(task.run()?, &mut self.log)
     }
 }
 
@@ -254,7 +254,7 @@ impl Shard {
     }
 
     pub(crate) fn is_any_work_out(&mut self) -> bool {
-        self.dispatch.holds_slots() || self.work.is_any_awaited()
+        self.dispatch.holds_slots() || self.work.is_any_awaited() || self.turns.is_any_delayed()
     }
 
     /// Whether work that was given up on may yet succeed, which only this shard could record.

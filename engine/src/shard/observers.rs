@@ -59,7 +59,9 @@ impl Observers {
         let Some(waiters) = self.waiters.remove(&run.key) else { return };
         match (run.closing.as_ref().map(|closing| &closing.ending), run.result()) {
             (Some(Ending::Continued(next)), _) => _ = self.waiters.insert(*next, waiters),
-            (_, Some(result)) => waiters.into_iter().for_each(|it| log.reply(it, result.clone())),
+            (_, Some(result)) => {
+                waiters.into_iter().for_each(|it| log.reply_value(it, result.clone()))
+            }
             (_, None) => _ = self.waiters.insert(run.key, waiters),
         }
     }

@@ -29,13 +29,12 @@ impl Shard {
         self.with_target(target, |txn| txn.signal(signal))
     }
 
-    /// Puts a query or an update in line. The answer comes after the run's turn.
-    pub(crate) fn ask(&mut self, target: &Target, asked: Asked) {
+    pub(super) fn ask_now(&mut self, target: &Target, asked: Asked) {
         let online = self.registry.check_online("answer a query or an update");
         if let Some(answer) =
             online.and_then(|()| self.earlier_answer(&target.id, &asked)).transpose()
         {
-            return self.reply(asked.responder, answer);
+            return self.log.reply_value(asked.responder, answer);
         }
         let mut unplaced = Some(asked);
         let placed = self.with_target(target, |txn| Ok(unplaced.take().map(|it| txn.ask(it))));
@@ -67,7 +66,7 @@ impl Shard {
     ) {
         match run.and_then(|run| Ok((run, self.known_result(run)?))) {
             Ok((run, None)) => self.observers.add_waiter(run, responder),
-            Ok((_, Some(result))) => self.reply(responder, Ok(result)),
+            Ok((_, Some(result))) => self.log.reply_value(responder, Ok(result)),
             Err(error) => self.reply(responder, Err(error)),
         }
     }

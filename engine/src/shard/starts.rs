@@ -45,6 +45,11 @@ pub(crate) struct Started {
 }
 
 impl Shard {
+    /// Hears that starts of these ids are on their way, which saves a round trip for each.
+    pub(crate) fn expect_starts(&mut self, ids: Vec<Arc<str>>) {
+        self.cache.look_ahead(ids, &mut self.log);
+    }
+
     /// Starts a run for a client, or finds the one that the same request started.
     pub(crate) fn start(&mut self, new: NewRun) -> Result<Started, Error> {
         // Its repeat would start another run, if someone else had reused the id in between.
@@ -228,8 +233,10 @@ impl Shard {
         }
         let key = self.cache.resolve(source, &mut self.log)?.key;
         let events = self.cache.history(key, &mut self.log)?;
-        let (then, events) =
+        let mut events =
             history_before(&Run::fold(key, source.id.clone(), &events)?, events, length)?;
+        self.log.copy_values(&mut events, key, self.coming_key())?;
+        let then = Run::fold(key, source.id.clone(), &events)?;
         let deadline = then.start.deadline.map(|it| self.clock.now + it.since(then.started_at));
         let start = Start { deadline, parent: None, previous: None, origin: None, ..then.start };
         let at = events[0].at;

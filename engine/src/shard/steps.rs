@@ -121,6 +121,7 @@ impl Shard {
         let Some(opened_at) = self.recovery.under_way_since() else { return };
         let is_quiet = self.log.is_blank() && self.outbox.is_empty();
         if !self.cache.timers.window.has_any_due(opened_at)
+            && !self.turns.is_any_delayed()
             && self.recovery.has_survived(is_quiet, &self.log)
         {
             self.mark_recovered();

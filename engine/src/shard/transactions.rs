@@ -5,21 +5,21 @@ use musher_storage::RunKey;
 use super::Shard;
 use super::cache::CachedRun;
 use super::work::write_off;
-use crate::commit::Log;
+use crate::commit::{Log, ValueIndex};
 use crate::meters::Meters;
-use crate::model::{Error, Event, Stall, StallKind, invariant};
+use crate::model::{Error, Event};
 use crate::projection::{Run, Target};
 use crate::run::{Effect, Journal, RunTxn};
-use crate::workflow::{Task, Verdict};
 
 struct Recorder<'a> {
     log: &'a mut Log,
+    values: &'a mut ValueIndex,
     meters: &'a Meters,
 }
 
 impl Journal for Recorder<'_> {
-    fn append(&mut self, run: &Run, event: &Event, is_copy: bool) {
-        self.log.append(run, event);
+    fn append(&mut self, run: &Run, event: &mut Event, is_copy: bool) {
+        self.log.append(run, event, self.values);
         if !is_copy {
             self.meters.count_event(run, event);
         }
@@ -95,13 +95,30 @@ impl Shard {
         run: &mut CachedRun,
         rule: impl FnOnce(&mut RunTxn<'_>) -> T,
     ) -> T {
+        self.apply(run, |txn| {
+            let result = rule(txn);
+            txn.reconcile_lag();
+            result
+        })
+    }
+
+    /// Leaves history saying nothing of a turn, which will mostly have ended by the next rule.
+    pub(super) fn apply<T>(
+        &mut self,
+        run: &mut CachedRun,
+        rule: impl FnOnce(&mut RunTxn<'_>) -> T,
+    ) -> T {
         let length = run.state.length;
         let result = rule(&mut RunTxn {
             run: &mut run.state,
             registry: &self.registry,
             clock: self.clock,
             is_shutting_down: self.is_shutting_down,
-            journal: &mut Recorder { log: &mut self.log, meters: &self.meters },
+            journal: &mut Recorder {
+                log: &mut self.log,
+                values: &mut run.values,
+                meters: &self.meters,
+            },
             effects: &mut self.effects,
         });
         if run.state.length > length {
@@ -128,7 +145,7 @@ impl Shard {
                 self.work.slow_stops.insert(serial, handle);
             }
             Effect::RuntimeGone => self.dispatch.stop_async(),
-            Effect::Answer(responder, answer) => self.log.reply(responder, *answer),
+            Effect::Answer(responder, answer) => self.log.reply_value(responder, *answer),
             Effect::DropFuture => self.cache.forget_future(state.key),
             Effect::Stalled => {
                 self.recovery.note_tried(state.key);
@@ -147,55 +164,5 @@ impl Shard {
     pub(super) fn put_back(&mut self, mut run: Box<CachedRun>) {
         self.outbox.post(&mut run, false, &self.log);
         self.cache.put(run, &self.log);
-    }
-}
-
-/// Turns on the executor.
-impl Shard {
-    /// The executor's next task. After an activation, the next call must give its verdict.
-    pub(crate) fn poll_task(&mut self) -> Option<Task> {
-        loop {
-            if let Some(runs) = self.cache.take_unwanted_futures() {
-                return Some(Task::Forget(runs));
-            }
-            let mut run = self.cache.take_next_in_line()?;
-            if !run.state.needs_executor() {
-                self.put_back(run);
-                continue;
-            }
-            let cleared = self.recovery.check_innocent(run.state.key);
-            let activation = cleared.and_then(|()| self.transact(&mut run, |txn| txn.begin_turn()));
-            self.turn = Some(run);
-            match activation {
-                Ok(activation) => return Some(Task::Activate(activation)),
-                Err(stall) => self.handle_verdict(Verdict::Stalled(stall)),
-            }
-        }
-    }
-
-    pub(crate) fn handle_verdict(&mut self, verdict: Verdict) {
-        let mut run = invariant(self.turn.take(), "a verdict follows an activation");
-        let next_key = self.coming_key();
-        self.transact(&mut run, |txn| txn.end_turn(verdict, next_key));
-        self.put_back(run);
-    }
-
-    pub(crate) fn handle_foreign_wake(&mut self, key: RunKey) {
-        self.update_cached(key, |txn| txn.handle_foreign_wake());
-    }
-
-    /// Hears that the executor has been replaced by an empty one.
-    pub(crate) fn handle_futures_lost(&mut self) {
-        self.cache.forget_all_futures();
-    }
-
-    /// Hears that the executor is stuck in its current task, and has been replaced by an empty one.
-    pub(crate) fn handle_blocked(&mut self) {
-        self.handle_futures_lost();
-        // It may be stuck in a future's destructor, which is no run's turn.
-        if self.turn.is_some() {
-            let message = "the workflow's code blocked its thread; move slow or blocking work into an activity";
-            self.handle_verdict(Verdict::Stalled(Stall::new(StallKind::Blocked, message)));
-        }
     }
 }

@@ -55,7 +55,7 @@ kinds! {
         SignalSent OperationCancelling OperationCompleted OperationFailed ValueRecorded Patched
         SignalReceived SignalSetAside UpdateAccepted UpdateAnswered CancelRequested
         MessageDelivered Stalled Paused Resumed Forked Closed LateResult ResultDropped SignalsUnread
-        JobStopping JobStopped Reseeded CallHeld
+        JobStopping JobStopped Reseeded CallHeld CodeLagging CodeCaughtUp
     }
     AttemptEnd { Succeeded Failed Interrupted Withdrawn Cancelled Superseded }
     Interruption { Crash Shutdown Fork }
@@ -71,7 +71,8 @@ kinds! {
     }
     Fault {
         Crash Shutdown Redeploy CommitRefused CommitUnknown Takeover CutOff ReadFails ClockLeaps
-        ClockStepsBack Freeze FuturesLost ResultLost ResultRepeated ResultLate ReportsReordered
+        ClockStepsBack Freeze FuturesLost SlowCode ResultLost ResultRepeated ResultLate
+        ReportsReordered
     }
     Exit { Crash StorageFailure Shutdown }
     Situation {

@@ -24,6 +24,8 @@ pub(super) enum Fault {
     /// Time passes, and the process does nothing.
     Freeze,
     FuturesLost,
+    /// The shard goes on while a run's code is at work.
+    SlowCode,
     ResultLost,
     ResultRepeated,
     /// It comes while a later attempt is running.
@@ -62,6 +64,7 @@ impl Weather {
             (Fault::ClockStepsBack, 200),
             (Fault::Freeze, 400),
             (Fault::FuturesLost, 200),
+            (Fault::SlowCode, 12),
             (Fault::ResultLost, 8),
             (Fault::ResultRepeated, 8),
             (Fault::ResultLate, 4),

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use super::build::Build;
 use super::requests::{Answer, Request};
 use super::workload::{FLEETING, KEPT};
+use crate::model::payload::Blobs;
 use crate::model::uptime::Uptime;
 use crate::model::{Ending, Error, Event, EventKind, Payload, Policy, Start};
 use crate::work::{OpId, Role};
@@ -20,6 +21,7 @@ pub(super) type Tick = u64;
 
 #[derive(Default)]
 pub(super) struct Ledger {
+    blobs: Arc<Blobs>,
     ticks: Tick,
     pub(super) runs: BTreeMap<RunKey, RunRecord>,
     /// Those of the schedule, once the simulation is over.
@@ -178,8 +180,10 @@ impl Ledger {
 
     pub(super) fn note_commit(&mut self, batch: &Batch, gathering: Gathering) {
         self.tenures[gathering.tenure].durable_until = gathering.sealed;
+        batch.blobs.iter().for_each(|blob| self.blobs.add(blob));
         for (key, position, bytes) in batch.events() {
-            let (tick, event) = (self.tick(), Event::decode(bytes).unwrap());
+            let (tick, mut event) = (self.tick(), Event::decode(bytes).unwrap());
+            event.kind.payload_mut().into_iter().for_each(|value| value.bind(&self.blobs, key));
             if let EventKind::Started(start) = &event.kind {
                 let summary = batch.summaries.iter().find(|summary| summary.key == key);
                 let id = summary.expect("a run's first commit holds its summary").id.clone();

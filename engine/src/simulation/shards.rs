@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use musher_storage::{Store, Timestamp};
+use musher_storage::{RunKey, Store, Timestamp};
 
 use super::build::Flaw;
 use super::coverage::Situation;
@@ -16,10 +16,11 @@ use super::store::Claimed;
 use super::world::World;
 use crate::commit::{Commit, Deferred};
 use crate::dispatch::Dispatcher;
+use crate::model::Stall;
 use crate::model::seed::Seed;
 use crate::route::Mailbox;
 use crate::shard::Shard;
-use crate::workflow::{Executor, Task};
+use crate::workflow::{Executor, Task, Verdict};
 
 /// An `Err` ends the shard.
 pub(super) type Alive<T = ()> = Result<T, Exit>;
@@ -38,6 +39,8 @@ pub(super) struct Hosted {
     /// When it asked to be woken, the last time that it had nothing to do.
     pub(super) alarm: Option<Timestamp>,
     executor: Executor,
+    /// The verdicts of turns that the shard has gone on without.
+    delayed: Vec<(RunKey, Verdict)>,
     gathering_from: Tick,
     /// On its way to the store.
     sealed: Option<(Commit, Gathering)>,
@@ -107,6 +110,7 @@ impl World {
             tenure: self.ledger.tenures.len() - 1,
             store,
             executor: Executor::detached(inbox.service.workflows.clone()),
+            delayed: Vec::new(),
             inbox: inbox.clone(),
             phase: Phase::Running,
             clock_max: now,
@@ -193,6 +197,7 @@ impl World {
             return Ok(false);
         }
         let has_moved = self.deliver_report(at)?
+            || self.end_turn(at)?
             || self.take_request(at)?
             || self.feed(at, Shard::step)?
             || self.advance_phase(at)?
@@ -209,34 +214,47 @@ impl World {
     pub(super) fn feed<T>(&mut self, at: usize, input: impl FnOnce(&mut Shard) -> T) -> Alive<T> {
         let output = input(&mut self.shards[at].shard);
         while let Some(task) = self.shards[at].shard.poll_task() {
-            if let Some(commit) = self.shards[at].shard.precaution(&task) {
+            let precaution = self.shards[at].shard.precaution(&task);
+            if let Some(commit) = &precaution {
                 self.write(at)?;
                 self.shards[at]
                     .store
                     .commit(commit.epoch, &commit.batch)
                     .or(Err(Exit::StorageFailure))?;
             }
-            self.perform(at, task)?;
+            self.perform(at, task, precaution.is_some())?;
         }
         Ok(output)
     }
 
-    fn perform(&mut self, at: usize, task: Task) -> Alive {
-        let is_afflicted = matches!(&task, Task::Activate(it) if it.run.0.is_multiple_of(3));
+    fn perform(&mut self, at: usize, task: Task, is_alone: bool) -> Alive {
+        let afflicted = task.run().filter(|run| run.0.is_multiple_of(3));
         let hosted = &mut self.shards[at];
-        match self.engines[hosted.engine].build.flaw.filter(|_| is_afflicted) {
-            Some(Flaw::Kills) => return Err(Exit::Crash),
-            Some(Flaw::Blocks) => {
+        let turn = match self.engines[hosted.engine].build.flaw.zip(afflicted) {
+            Some((Flaw::Kills, _)) => return Err(Exit::Crash),
+            Some((Flaw::Blocks, run)) => {
                 hosted.replace_executor();
-                hosted.shard.handle_blocked();
+                Some((run, Verdict::Stalled(Stall::blocked())))
             }
-            _ => hosted
-                .executor
-                .perform(task)
-                .into_iter()
-                .for_each(|it| hosted.shard.handle_verdict(it)),
+            _ => hosted.executor.perform(task),
+        };
+        let Some((run, verdict)) = turn else { return Ok(()) };
+        let is_slow = !is_alone && self.strikes(Fault::SlowCode);
+        let hosted = &mut self.shards[at];
+        if is_slow {
+            hosted.shard.handle_delay();
+            hosted.delayed.push((run, verdict));
+            hosted.inbox.wake();
+        } else {
+            hosted.shard.handle_verdict(run, verdict);
         }
         Ok(())
+    }
+
+    pub(super) fn end_turn(&mut self, at: usize) -> Alive<bool> {
+        let Some(place) = self.rng.place(&self.shards[at].delayed) else { return Ok(false) };
+        let (run, verdict) = self.shards[at].delayed.remove(place);
+        self.feed(at, |shard| shard.handle_verdict(run, verdict)).map(|()| true)
     }
 
     pub(super) fn take_request(&mut self, at: usize) -> Alive<bool> {

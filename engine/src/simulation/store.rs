@@ -98,6 +98,14 @@ impl Store for Claimed {
         self.read()?.history(run, from, limit)
     }
 
+    fn keeps_blobs(&self) -> bool {
+        self.database.memory.keeps_blobs()
+    }
+
+    fn blobs(&self, run: RunKey, numbers: &[u32]) -> Result<Vec<Option<Vec<u8>>>, Error> {
+        self.read()?.blobs(run, numbers)
+    }
+
     fn receipt(&self, id: &str, request_key: &str) -> Result<Option<RunKey>, Error> {
         self.read()?.receipt(id, request_key)
     }

@@ -9,7 +9,6 @@ use super::dice::Dice;
 use super::faults::Fault;
 use super::ledger::Exit;
 use super::world::World;
-use crate::shard::Shard;
 
 impl World {
     /// Throws the dice for a fault that happens at once if it does.
@@ -45,9 +44,6 @@ impl World {
         self.disturb_store(at);
         if self.strikes(Fault::FuturesLost) {
             self.shards[at].replace_executor();
-            self.on_shard(at, |world, at| {
-                world.feed(at, Shard::handle_futures_lost).map(|()| true)
-            });
         }
     }
 

@@ -65,6 +65,24 @@ pub(super) struct Plan {
     depth: u8,
     /// How many signals the run that this one continues had read.
     pub(super) read_before: usize,
+    padding: Padding,
+}
+
+/// This many bytes of JSON, so that some inputs and results go into blobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+struct Padding(usize);
+
+impl From<String> for Padding {
+    fn from(text: String) -> Self {
+        Self(text.len())
+    }
+}
+
+impl From<Padding> for String {
+    fn from(padding: Padding) -> Self {
+        "x".repeat(padding.0)
+    }
 }
 
 /// What a run has seen. It is the run's result, and its answer to a query.
@@ -75,11 +93,13 @@ pub(super) struct Journal {
     /// The input and output of each call that succeeded.
     pub(super) calls: Vec<(u64, u64)>,
     digest: u64,
+    padding: Padding,
 }
 
 impl Plan {
     pub(super) fn new(rng: &mut Rng) -> Self {
-        Self { seed: rng.u64(..), depth: 2, read_before: 0 }
+        let padding = Padding(if rng.one_in(4) { 1100 } else { 0 });
+        Self { seed: rng.u64(..), depth: 2, read_before: 0, padding }
     }
 
     fn next(self, rng: &mut Rng) -> Self {
@@ -128,7 +148,7 @@ pub(super) struct Actor {
 
 impl Actor {
     pub(super) fn new(ctx: Context, plan: Plan, build: Build, counter: Arc<AtomicU64>) -> Self {
-        let journal = ctx.state(Journal::default());
+        let journal = ctx.state(Journal { padding: plan.padding, ..Journal::default() });
         journal.on_query(READ, |journal, ()| journal.clone());
         journal.on_update(
             ADD,

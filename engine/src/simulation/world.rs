@@ -63,6 +63,7 @@ enum Action {
     AdvanceWorker,
     DeliverReport,
     AdvanceJob,
+    EndTurn,
     PassTime,
     PassOnAnswers,
     KeepMembership,
@@ -72,7 +73,7 @@ enum Action {
 }
 
 /// How often each action is taken, before a seed skews it.
-const ACTIONS: [(Action, usize); 10] = [
+const ACTIONS: [(Action, usize); 11] = [
     (Action::Call, 2),
     (Action::TakeRequest, 4),
     (Action::Step, 5),
@@ -82,6 +83,7 @@ const ACTIONS: [(Action, usize); 10] = [
     (Action::AdvanceWorker, 5),
     (Action::DeliverReport, 4),
     (Action::AdvanceJob, 1),
+    (Action::EndTurn, 1),
     (Action::PassTime, 2),
 ];
 const GROUP_ACTIONS: [(Action, usize); 4] = [
@@ -187,6 +189,7 @@ impl World {
             Action::AdvanceWorker => _ = self.advance_worker(engine),
             Action::DeliverReport => self.on_any_shard(Self::deliver_report),
             Action::AdvanceJob => _ = self.advance_job(),
+            Action::EndTurn => self.on_any_shard(Self::end_turn),
             Action::PassTime => self.pass_time(),
             Action::PassOnAnswers => _ = self.pass_on_answers(engine),
             Action::KeepMembership => _ = self.keep_membership(engine),

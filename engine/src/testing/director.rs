@@ -123,7 +123,6 @@ impl Director {
     pub(super) fn drop_futures(&mut self) -> Result<(), Error> {
         self.settle()?;
         self.process.executor = ExecutorThread::start(self.process.host.service.workflows.clone())?;
-        self.process.shard.handle_futures_lost();
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use crate::workflow::{Executor, Task, Verdict, Workflows};
 
 pub(super) struct ExecutorThread {
     tasks: Option<Sender<Task>>,
-    verdicts: Receiver<Option<Verdict>>,
+    verdicts: Receiver<Option<(RunKey, Verdict)>>,
     foreign_wakes: Receiver<RunKey>,
     thread: Option<JoinHandle<()>>,
 }
@@ -32,8 +32,8 @@ impl ExecutorThread {
     pub(super) fn perform_tasks(&self, shard: &mut Shard) {
         while let Some((task, tasks)) = shard.poll_task().zip(self.tasks.as_ref()) {
             _ = tasks.send(task);
-            if let Ok(Some(verdict)) = self.verdicts.recv() {
-                shard.handle_verdict(verdict);
+            if let Ok(Some((run, verdict))) = self.verdicts.recv() {
+                shard.handle_verdict(run, verdict);
             }
         }
     }

@@ -15,10 +15,21 @@ pub(crate) enum Task {
     Forget(Vec<RunKey>),
 }
 
+impl Task {
+    /// The run whose turn it is.
+    pub(crate) fn run(&self) -> Option<RunKey> {
+        match self {
+            Self::Activate(activation) => Some(activation.run),
+            Self::Forget(_) => None,
+        }
+    }
+}
+
 /// Events for a run's code to handle.
 pub(crate) struct Activation {
     pub(crate) run: RunKey,
     pub(crate) id: Arc<str>,
+    pub(crate) workflow: Arc<str>,
     /// With their positions. From position 0, they rebuild the future; otherwise they advance it.
     pub(crate) events: Vec<(u32, Event)>,
     /// Events before this position have been handled before, so they must decide nothing new.
@@ -63,6 +74,7 @@ impl Activation {
         Self {
             run: run.key,
             id: run.id.clone(),
+            workflow: run.start.workflow.clone(),
             events,
             seen: run.seen,
             length: run.length,
@@ -74,6 +86,11 @@ impl Activation {
             set_aside: SetAside::from(run.length),
             lists_unread: false,
         }
+    }
+
+    /// Whether it builds the future from the start.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.events.first().is_some_and(|(position, _)| *position == 0)
     }
 }
 
@@ -111,6 +128,8 @@ pub(crate) enum Verdict {
     },
     /// Whatever the code had decided in this activation is void.
     Stalled(Stall),
+    /// The activation was to advance a future that is gone, or out of reach.
+    FutureLost,
 }
 
 #[derive(Default)]
@@ -124,6 +143,42 @@ pub(crate) struct Decisions {
     pub(crate) finish: Option<Finish>,
     /// The positions of the signals that the code has not taken, if it has ended or they were asked for.
     pub(crate) unread: Vec<u32>,
+}
+
+impl Decisions {
+    /// For code that has ended: adds the messages and results that came while it was at work.
+    pub(crate) fn add_unseen(&mut self, events: Vec<(u32, Event)>, results: Vec<u32>) {
+        self.dropped_results.extend(results);
+        for (position, Event { kind, .. }) in events {
+            let message = match kind {
+                EventKind::SignalReceived { name, value, .. } => {
+                    self.unread.push(position);
+                    EventKind::SignalReceived { name, value, request_key: None }
+                }
+                EventKind::CancelRequested => kind,
+                _ => continue,
+            };
+            if let Some(Finish::Continue(next)) = &mut self.finish {
+                next.carried.push(message);
+            }
+        }
+    }
+
+    /// The values that it is to record.
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut Payload> {
+        let last = match &mut self.finish {
+            Some(Finish::End(Ending::Completed(output))) => Some(output),
+            Some(Finish::Continue(next)) => Some(&mut next.input),
+            _ => None,
+        };
+        self.commands.iter_mut().filter_map(EventKind::payload_mut).chain(last)
+    }
+
+    /// Brings into memory the values that are to go to the next run.
+    pub(crate) fn load_carried(&mut self) -> Result<(), Error> {
+        let Some(Finish::Continue(next)) = &mut self.finish else { return Ok(()) };
+        next.carried.iter_mut().filter_map(EventKind::payload_mut).try_for_each(Payload::load)
+    }
 }
 
 pub(crate) enum Finish {

@@ -32,6 +32,7 @@ pub(super) struct Command<'a> {
     pub(super) name: &'a str,
     pub(super) target: Option<&'a str>,
     input: Option<&'a Payload>,
+    pub(super) input_bytes: usize,
     /// Compares inputs by their type, which alone knows that a list is really a set.
     equality: Option<Equality>,
 }
@@ -42,12 +43,12 @@ impl<'a> Command<'a> {
     }
 
     pub(super) fn named(kind: Kind, name: &'a str) -> Self {
-        Self { kind, name, target: None, input: None, equality: None }
+        Self { kind, name, target: None, input: None, input_bytes: 0, equality: None }
     }
 
     /// With no `equality`, the input is left out.
     pub(super) fn with_input(self, input: &'a Payload, equality: Option<Equality>) -> Self {
-        Self { input: equality.and(Some(input)), equality, ..self }
+        Self { input: equality.and(Some(input)), input_bytes: input.len(), equality, ..self }
     }
 
     /// The request that a recorded command answered.

@@ -303,13 +303,15 @@ impl Context {
         self.script().position + 1
     }
 
-    /// Whether the history has grown long enough to [continue as new](Self::continue_as_new).
+    /// Whether the history has grown long enough to [continue as new](Self::continue_as_new), in
+    /// [events](crate::Limits::history_hint) or in [bytes](crate::Limits::history_hint_bytes).
     ///
     /// Signals that were there before the code began do not count, or a long backlog would be
     /// handed from run to run and never read.
     pub fn should_continue_as_new(&self) -> bool {
-        let script = self.script();
+        let mut script = self.script();
         script.position + 1 - script.began_at >= script.env.registry.limits.history_hint
+            || script.has_large_history()
     }
 
     /// Ends this run and starts another under the same id, with an empty history. It never

@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use musher_storage::RunKey;
 
-use super::environment::Environment;
+use super::environment::{Environment, Progress};
 use super::instance::{Instance, WorkflowCode};
 use super::script::{Script, Turn};
 use super::waker::{Alarm, RunWaker};
 use super::{Activation, Interests, Task, Verdict};
 use crate::model::maps::SerialMap;
-use crate::model::{Event, EventKind, Stall, StallKind};
+use crate::model::{Event, EventKind, Stall};
 use crate::registry::Registry;
 
 /// The registered workflows' code.
@@ -31,8 +30,8 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    /// `progress` rises while code is getting somewhere. `alarm` hears of wakes from outside.
-    pub(crate) fn new(workflows: Arc<Workflows>, progress: Arc<AtomicU64>, alarm: Alarm) -> Self {
+    /// `alarm` hears of wakes from outside.
+    pub(crate) fn new(workflows: Arc<Workflows>, progress: Arc<Progress>, alarm: Alarm) -> Self {
         Self {
             env: Rc::new(Environment { registry: workflows.registry.clone(), progress }),
             workflows,
@@ -47,10 +46,10 @@ impl Executor {
     }
 
     /// Gives a verdict for each activation, and none for other tasks.
-    pub(crate) fn perform(&mut self, task: Task) -> Option<Verdict> {
+    pub(crate) fn perform(&mut self, task: Task) -> Option<(RunKey, Verdict)> {
         self.env.pulse();
         match task {
-            Task::Activate(activation) => Some(self.activate(activation)),
+            Task::Activate(activation) => Some((activation.run, self.activate(activation))),
             Task::Forget(runs) => {
                 for run in runs {
                     self.env.pulse();
@@ -59,6 +58,10 @@ impl Executor {
                 None
             }
         }
+    }
+
+    pub(crate) fn has_future(&self, run: RunKey) -> bool {
+        self.instances.contains_key(&run)
     }
 
     /// Replays a run, and says what its code is then open to.
@@ -94,10 +97,7 @@ impl Executor {
                 Instance::new(script, workflow, start.input.clone(), waker)
             }
             (_, Some(instance)) => instance,
-            (_, None) => {
-                let message = "the engine lost track of the run's future; resume the run";
-                return Verdict::Stalled(Stall::new(StallKind::Panicked, message));
-            }
+            (_, None) => return Verdict::FutureLost,
         };
         let (verdict, alive) = match (instance.advance(events, turn), probe) {
             (Err(stall), _) => (Verdict::Stalled(stall), false),

@@ -155,10 +155,16 @@ impl Instance {
         let mut script = self.ctx.script();
         script.env.pulse();
         (script.position, script.now) = (position, event.at);
+        if let EventKind::OperationCompleted { output: value, .. }
+        | EventKind::SignalReceived { value, .. }
+        | EventKind::UpdateAccepted { input: value, .. } = &event.kind
+        {
+            script.value_bytes += value.len();
+        }
         match &event.kind {
             EventKind::Started(start) if start.not_before.is_some() => {}
             EventKind::Started(_) | EventKind::Began => {
-                script.began_at = position;
+                (script.began_at, script.value_bytes) = (position, 0);
                 drop(script);
                 self.begin();
             }

@@ -30,6 +30,7 @@ pub(crate) use activation::{
 pub use call::Call;
 pub use child::{Child, ChildCall};
 pub use context::Context;
+pub(crate) use environment::Progress;
 pub(crate) use executor::{Executor, Workflows};
 pub(crate) use instance::{WorkflowCode, launch};
 pub use select::{Either, select};

@@ -24,6 +24,7 @@ use crate::model::{Data, Error, EventKind, Payload, Stall, StallKind, Start};
 pub(super) type Site = &'static Location<'static>;
 
 const WAITING_DEADLINES: &str = "musher.waiting-deadlines";
+const HISTORY_BYTES: &str = "musher.history-bytes";
 const REMEDY: &str = "restore the old code, or guard the change with `Context::patched`";
 
 pub(super) struct Script {
@@ -43,6 +44,8 @@ pub(super) struct Script {
     pub(super) now: Timestamp,
     /// The position of the event at which the code began.
     pub(super) began_at: u32,
+    /// The size of the values that the code has been given or has passed on since then.
+    pub(super) value_bytes: usize,
     /// The events before this position were copied from another run.
     pub(super) forked_at: u32,
     /// Commands of the history that the code has yet to ask for again.
@@ -105,6 +108,7 @@ impl Script {
             position: 0,
             now: Timestamp::EPOCH,
             began_at: 0,
+            value_bytes: 0,
             forked_at: 0,
             recorded: VecDeque::new(),
             turn,
@@ -145,6 +149,14 @@ impl Script {
         self.edition >= Edition::WAITING_DEADLINES || self.patched(WAITING_DEADLINES, false)
     }
 
+    /// Sizes change with types and codecs, so replay goes by a marker that is left at the limit.
+    pub(super) fn has_large_history(&mut self) -> bool {
+        let is_live = !self.is_replaying() && self.recorded.is_empty();
+        let is_small = self.value_bytes < self.env.registry.limits.history_hint_bytes;
+        self.patches.contains(HISTORY_BYTES)
+            || (!(is_live && is_small) && self.patched(HISTORY_BYTES, true))
+    }
+
     pub(super) fn waits_for_dropped_calls(&self) -> bool {
         self.edition >= Edition::WAITING_DEADLINES
     }
@@ -152,9 +164,9 @@ impl Script {
     /// A run of the first edition must replay and finish, even with a value that is now refused.
     pub(super) fn encode<T: Data>(&self, value: &T, what: impl Display) -> Result<Payload, Error> {
         if self.edition < Edition::WAITING_DEADLINES {
-            return self.payloads().encode_checked(value, what, |_| Ok(()));
+            return self.env.convert(|it| it.encode_checked(value, what, |_| Ok(())));
         }
-        self.payloads().encode(value, what)
+        self.env.convert(|it| it.encode(value, what))
     }
 
     pub(super) fn stall(&mut self, stall: Stall) {
@@ -176,7 +188,7 @@ impl Script {
 
     /// Reads a stored value, or stalls the run: what succeeded must not pass for a failure.
     pub(super) fn decode<T: Data>(&mut self, payload: &Payload, what: impl Display) -> Option<T> {
-        match self.payloads().decode(payload, what) {
+        match self.env.convert(|it| it.decode(payload, what)) {
             Ok(value) => Some(value),
             Err(_) if self.is_looking_ahead => {
                 let sample = sample();
@@ -196,6 +208,7 @@ impl Script {
             return Step::Halted;
         }
         self.env.pulse();
+        self.value_bytes += request.input_bytes;
         self.skip_deprecated_patches();
         let asked = std::fmt::from_fn(|f| match site {
             Some(site) => write!(f, "{request} at {site}"),
@@ -204,7 +217,7 @@ impl Script {
         if let Some((position, command)) = self.recorded.pop_front() {
             let recorded = Command::of(&command);
             let fork = (position < self.forked_at).then_some(&*self.id);
-            match request.matches(&recorded, fork, self.payloads()) {
+            match self.env.convert(|it| request.matches(&recorded, fork, it)) {
                 Ok(true) => return Step::Recorded(command),
                 Ok(false) => self.diverge(format_args!(
                     "event {position} recorded {recorded}, but the code asked for {asked}"
@@ -296,7 +309,8 @@ impl Script {
                 self.recorded.pop_front();
                 continue;
             }
-            match self.payloads().decode(&value, format_args!("signal `{name}` (event {signal})")) {
+            let what = format_args!("signal `{name}` (event {signal})");
+            match self.env.convert(|it| it.decode(&value, what)) {
                 Ok(value) => return Some(value),
                 Err(error) if !self.payloads().is_readable(&value) => {
                     self.stall(Stall::undecodable(error));

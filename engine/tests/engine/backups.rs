@@ -90,6 +90,10 @@ impl Store for Dying {
         self.0.history(run, from, limit)
     }
 
+    fn keeps_blobs(&self) -> bool {
+        true
+    }
+
     fn receipt(&self, id: &str, request_key: &str) -> Result<Option<RunKey>, store::Error> {
         self.0.receipt(id, request_key)
     }
@@ -106,7 +110,7 @@ fn a_store_that_a_restore_did_not_finish_is_refused() -> Outcome {
     let folder = tempfile::tempdir()?;
     let [file, copy] = ["backup", "copy"].map(|name| folder.path().join(name));
     let test = code().test()?;
-    test.start(HOLD, "large", "x".repeat(2 << 20)).wait()?;
+    test.start(HOLD, "large", noise(1, 2 << 20)).wait()?;
     test.backup(&file).wait()?;
 
     let part = Arc::new(SledStore::open(&copy)?);

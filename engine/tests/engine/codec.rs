@@ -8,7 +8,7 @@ const SHOUT: Activity<String, String> = Activity::new("shout");
 type Coded = Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Like a real cipher, it gives different bytes each time.
-struct Scramble;
+pub(crate) struct Scramble;
 
 impl Codec for Scramble {
     fn encode(&self, json: &[u8]) -> Coded {

@@ -51,6 +51,12 @@ pub(crate) fn with_bank(builder: Builder, books: &Ledger<&'static str>) -> Build
         })
 }
 
+/// Text that has nothing in common with that of another seed.
+pub(crate) fn noise(seed: u64, bytes: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..bytes).map(|_| rng.alphanumeric()).collect()
+}
+
 /// A list that activities write and tests read.
 #[derive(Clone, Default)]
 pub(crate) struct Ledger<T>(Arc<Mutex<Vec<T>>>);

@@ -17,6 +17,8 @@
 #[doc(hidden)]
 pub mod atomicity;
 #[doc(hidden)]
+pub mod blobs;
+#[doc(hidden)]
 pub mod exporting;
 #[doc(hidden)]
 pub mod histories;
@@ -43,6 +45,7 @@ macro_rules! conformance_tests {
     (#[$attribute:meta] $open:expr) => {
         $crate::conformance_tests! { @groups $attribute, $open;
             atomicity: readers_never_see_part_of_a_commit, an_empty_batch_changes_nothing;
+            blobs: blobs_last_as_long_as_their_run;
             exporting: an_export_holds_one_moment;
             histories: events_come_back_in_order, pages_start_anywhere, large_events_survive;
             labels: a_gained_label_is_found, a_closed_run_gains_events_and_labels,

@@ -1,16 +1,15 @@
-//! Committing a batch in one round trip.
+//! Committing a batch in one round trip, and settling one whose answer was lost.
 
-use std::collections::BTreeMap;
-use std::time::{Instant, SystemTime};
+use std::sync::Arc;
+use std::time::Instant;
 
+use super::PostgresStore;
+use super::group_commit::Tried;
 use super::server::{Connection, Trouble};
-use super::{PostgresStore, rows};
-use crate::codec::Put;
-use crate::{Batch, CommitError, Error, Partition, Summary};
+use super::statement::{Commit, send};
+use crate::{Batch, CommitError, Error};
 
-const COMMIT: &str = "SELECT commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
-    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
-const CHECK_EPOCH: &str = "SELECT CASE WHEN bool_and(epoch = $2) THEN min(commits) END
+const CHECK_EPOCH: &str = "SELECT CASE WHEN bool_and(epoch = $2) THEN bool_and(commits = $3) END
     FROM partitions WHERE partition = ANY ($1)";
 
 impl PostgresStore {
@@ -19,28 +18,21 @@ impl PostgresStore {
         let mut commits = self.commits.lock();
         let number =
             commits.clone().map_err(CommitError::NotApplied)? + i64::from(!batch.is_empty());
-        let (mut is_in_doubt, mut persists) = (false, self.patience());
         *self.commit_began.lock() = Some(Instant::now());
-        let answer = self.server.persevere(
-            |trouble| {
-                is_in_doubt |= trouble.leaves_doubt();
-                persists(trouble)
-            },
-            async |connection| self.send(connection, epoch.cast_signed(), number, batch).await,
-        );
+        let (answer, is_in_doubt) = self.send(epoch.cast_signed(), number, batch);
         *self.commit_began.lock() = None;
         let database = |problem: &str| Error::Database {
             place: self.server.address.place(),
             problem: problem.into(),
         };
         let failure = match answer {
-            Ok(Some(last)) if last == number => {
+            Ok(Some(true)) => {
                 *commits = Ok(number);
                 return Ok(());
             }
             Ok(None) if !is_in_doubt => return Err(CommitError::Fenced),
             Ok(None) => database("another engine took over while the connection was down"),
-            Ok(Some(_)) => database("it has lost commits; make its replication synchronous"),
+            Ok(Some(false)) => database("it has lost commits; make its replication synchronous"),
             Err(trouble @ (Trouble::Failed(_) | Trouble::Unreachable(_))) if !is_in_doubt => {
                 return Err(CommitError::NotApplied(self.server.error(&trouble)));
             }
@@ -50,64 +42,45 @@ impl PostgresStore {
         Err(CommitError::OutcomeUnknown(failure))
     }
 
-    /// Returns the number of the epoch's last commit, or `None` if the epoch is over.
-    async fn send(
+    /// Gives whether the server has the commit, or `None` if the epoch is over. Also says whether
+    /// a try may have got through unanswered.
+    fn send(
+        &self,
+        epoch: i64,
+        number: i64,
+        batch: &Batch,
+    ) -> (Result<Option<bool>, Trouble>, bool) {
+        let commit =
+            (!batch.is_empty()).then(|| Arc::new(Commit::new(self.scope(), epoch, number, batch)));
+        let tried = match commit.as_ref().filter(|_| self.claim.is_some()) {
+            Some(commit) => self.group_commit.try_once(&self.server, commit),
+            None => Tried::NotApplied,
+        };
+        if tried == Tried::Applied {
+            return (Ok(Some(true)), false);
+        }
+        let (mut is_in_doubt, mut persists) = (tried == Tried::InDoubt, self.patience());
+        let answer = self.server.persevere(
+            |trouble| {
+                is_in_doubt |= trouble.leaves_doubt();
+                persists(trouble)
+            },
+            async |connection| match &commit {
+                Some(commit) => send(connection, &[commit]).await,
+                // Answers that wait on it must not come from an engine that has been replaced.
+                None => self.check_epoch(connection, epoch, number).await,
+            },
+        );
+        (answer, is_in_doubt)
+    }
+
+    async fn check_epoch(
         &self,
         connection: &mut Connection,
         epoch: i64,
         number: i64,
-        batch: &Batch,
-    ) -> Result<Option<i64>, tokio_postgres::Error> {
-        let scope = self.scope();
-        let answer = if batch.is_empty() {
-            // Answers that wait on it must not come from an engine that has been replaced.
-            connection.query(CHECK_EPOCH, &[&scope, &epoch]).await?
-        } else {
-            let (events, runs, receipts) = (pack(batch), &batch.summaries, &batch.receipts);
-            let params: super::server::Params<'_> = &[
-                &scope,
-                &epoch,
-                &number,
-                &batch.last_key().cast_signed(),
-                &batch.note,
-                &each(&events, |(run, _)| *run),
-                &each(&events, |(_, (first, _))| *first),
-                &each(&events, |(_, (_, packed))| packed),
-                &each(runs, |run| rows::key(run.key)),
-                &each(runs, |run| SystemTime::from(run.started_at)),
-                &each(runs, |run| run.closed_at.map(SystemTime::from)),
-                &each(runs, |run| run.wake_at.map(SystemTime::from)),
-                &each(runs, home),
-                &each(runs, |run| rows::escape(&run.id)),
-                &each(runs, |run| rows::escape(&run.workflow)),
-                &each(runs, |run| run.status.name()),
-                &each(runs, |run| rows::labels(&run.labels)),
-                &each(runs, |run| &run.detail),
-                &each(receipts, |receipt| rows::key(receipt.run)),
-                &each(receipts, |receipt| rows::escape(&receipt.id)),
-                &each(receipts, |receipt| rows::escape(&receipt.request_key)),
-                &each(&batch.purges, |run| rows::key(*run)),
-            ];
-            connection.query(COMMIT, params).await?
-        };
+    ) -> Result<Option<bool>, tokio_postgres::Error> {
+        let answer = connection.query(CHECK_EPOCH, &[&self.scope(), &epoch, &number]).await?;
         answer.first().map_or(Ok(None), |row| row.try_get(0))
     }
-}
-
-fn each<I: IntoIterator, T>(items: I, column: impl Fn(I::Item) -> T) -> Vec<T> {
-    items.into_iter().map(column).collect()
-}
-
-fn home(run: &Summary) -> i16 {
-    Partition::of(&run.id).index() as i16
-}
-
-/// Each run's first position in the batch, and its events.
-fn pack(batch: &Batch) -> BTreeMap<i64, (i64, Vec<u8>)> {
-    let mut runs = BTreeMap::new();
-    for (run, position, event) in batch.events() {
-        let (_, packed) = runs.entry(rows::key(run)).or_insert((position.into(), Vec::new()));
-        packed.put_bytes(event);
-    }
-    runs
 }

@@ -18,6 +18,7 @@ const RUNS: &str = select_runs!("WHERE key > $1 ORDER BY key LIMIT 1000");
 const RECEIPTS: &str = "SELECT run, id, request_key FROM receipts WHERE run BETWEEN $1 AND $2";
 const EVENTS: &str = "SELECT first_position, packed, run FROM events
     WHERE run BETWEEN $1 AND $2 ORDER BY run, first_position";
+const BLOBS: &str = "SELECT run, number, sealed FROM blobs WHERE run BETWEEN $1 AND $2";
 
 struct Snapshot<'a> {
     server: &'a Server,
@@ -34,6 +35,7 @@ pub(super) fn export(server: &Server, sink: &mut Sink<'_>) -> Result<(), Error> 
         let runs: Vec<_> = runs.iter().map(rows::summary).collect::<Result<_, _>>()?;
         let Some(end) = runs.last().map(|run| rows::key(run.key)) else { break };
         snapshot.export_page(runs, [last + 1, end], &mut exporter)?;
+        snapshot.export_blobs([last + 1, end], &mut exporter)?;
         last = end;
     }
     let head = snapshot.query(HEAD, &[])?;
@@ -63,6 +65,14 @@ impl Snapshot<'_> {
                     Err(error) => vec![Err(error)],
                 });
             exporter.run(summary, receipts.remove(&run).unwrap_or_default(), events)?;
+        }
+        Ok(())
+    }
+
+    fn export_blobs(&self, keys: [i64; 2], exporter: &mut Exporter<'_, '_>) -> Result<(), Error> {
+        let mut stream = pin!(self.wait(self.connection.session.client.query_raw(BLOBS, keys))?);
+        while let Some(row) = self.wait(stream.try_next())? {
+            exporter.blob(rows::blob(&row)?)?;
         }
         Ok(())
     }

@@ -1,27 +1,50 @@
 -- It has no key, and a table that is in a publication cannot be updated without an identity.
 ALTER TABLE musher_format REPLICA IDENTITY FULL;
 
--- As in format 1, but that a run's labels follow its summary.
-CREATE OR REPLACE FUNCTION commit_batch(
-    scope smallint[], lease bigint, number bigint, highest_key bigint, new_note bytea,
+-- The pieces of large values. They come compressed.
+CREATE TABLE blobs (
+    run bigint,
+    number bigint,
+    sealed bytea NOT NULL,
+    PRIMARY KEY (run, number)
+);
+
+ALTER TABLE blobs ALTER sealed SET STORAGE EXTERNAL;
+
+-- Applies one commit to each of these partitions, or to none of them. Returns true if they have it
+-- now, false if they have neither it nor the one before, and null if any epoch is over.
+CREATE FUNCTION commit_batches(
+    scope smallint[], leases bigint[], numbers bigint[], highest_keys bigint[], notes bytea[],
     event_runs bigint[], event_positions bigint[], event_bytes bytea[],
     keys bigint[], starts timestamptz[], closes timestamptz[], wakes timestamptz[],
     homes smallint[], ids text[], workflows text[], statuses text[], label_sets text[],
     details bytea[],
     receipt_runs bigint[], receipt_ids text[], request_keys text[],
+    blob_runs bigint[], blob_numbers bigint[], blob_bytes bytea[],
     purged bigint[]
-) RETURNS bigint LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+) RETURNS boolean LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    last_commit bigint;
+    is_held boolean;
+    is_next boolean;
+    is_done boolean;
 BEGIN
-    SELECT CASE WHEN bool_and(epoch = lease) THEN min(commits) END INTO last_commit
-    FROM (SELECT epoch, commits FROM partitions WHERE partition = ANY (scope) FOR UPDATE) held;
-    IF last_commit IS DISTINCT FROM number - 1 THEN
-        RETURN last_commit;
+    SELECT bool_and(epoch = leases[place]), bool_and(commits = numbers[place] - 1),
+        bool_and(commits = numbers[place])
+    INTO is_held, is_next, is_done
+    FROM (
+        SELECT epoch, commits, array_position(scope, partition) AS place
+        FROM partitions WHERE partition = ANY (scope) ORDER BY partition FOR UPDATE
+    ) held;
+    IF is_held IS NOT TRUE THEN
+        RETURN NULL;
+    ELSIF NOT is_next THEN
+        RETURN is_done;
     END IF;
 
     UPDATE partitions
-    SET commits = number, last_key = greatest(last_key, highest_key), note = coalesce(new_note, note)
+    SET commits = commits + 1,
+        last_key = greatest(last_key, highest_keys[array_position(scope, partition)]),
+        note = coalesce(notes[array_position(scope, partition)], note)
     WHERE partition = ANY (scope);
 
     INSERT INTO events SELECT * FROM unnest(event_runs, event_positions, event_bytes);
@@ -43,10 +66,15 @@ BEGIN
         ON CONFLICT DO NOTHING;
     END IF;
 
+    IF blob_runs <> '{}' THEN
+        INSERT INTO blobs SELECT * FROM unnest(blob_runs, blob_numbers, blob_bytes);
+    END IF;
+
     IF purged <> '{}' THEN
         DELETE FROM runs WHERE key = ANY (purged);
         DELETE FROM events WHERE run = ANY (purged);
+        DELETE FROM blobs WHERE run = ANY (purged);
         DELETE FROM receipts WHERE run = ANY (purged);
     END IF;
-    RETURN number;
+    RETURN true;
 END $$;

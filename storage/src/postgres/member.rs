@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio_postgres::Row;
 
 use super::connect::Listener;
+use super::group_commit::GroupCommit;
 use super::server::{ANSWER_LIMIT, Connection, Params, Server, Trouble};
 use super::{PostgresStore, rows};
 use crate::{Error, Lease, Partition, RunKey};
@@ -63,6 +64,7 @@ pub struct Roster {
 /// safe to repeat.
 pub struct Member {
     server: Arc<Server>,
+    group_commit: Arc<GroupCommit>,
     id: Arc<AtomicI64>,
     listener: Listener,
     connection: Option<Connection>,
@@ -84,7 +86,8 @@ impl Member {
             Err(_) => hear(News::Roster),
         });
         let (server, (unconfirmed, read)) = (store.server.clone(), Default::default());
-        Self { server, id, listener, connection: None, unconfirmed, batches: 0, read }
+        let group_commit = store.group_commit.clone();
+        Self { server, group_commit, id, listener, connection: None, unconfirmed, batches: 0, read }
     }
 
     /// Its number since it last joined.
@@ -162,7 +165,11 @@ impl Member {
         let last_key = rows::number(row, 1)?.max(rows::number(row, 2)?);
         let next_key = RunKey(last_key.saturating_add(1));
         let lease = Lease { epoch: rows::number(row, 0)?, next_key, note: rows::column(row, 3)? };
-        Ok(Some(PostgresStore::view(self.server.clone(), Some((partition, lease)))))
+        Ok(Some(PostgresStore::view(
+            self.server.clone(),
+            self.group_commit.clone(),
+            Some((partition, lease)),
+        )))
     }
 
     /// Frees a partition, if it is this member's.

@@ -3,13 +3,16 @@
 mod commit;
 mod connect;
 mod export;
+mod group_commit;
 mod listing;
 mod member;
 mod rows;
 mod schema;
 mod server;
+mod statement;
 mod wording;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Instant, SystemTime};
@@ -18,6 +21,7 @@ use parking_lot::Mutex;
 use tokio_postgres::Row;
 
 use self::connect::Address;
+use self::group_commit::GroupCommit;
 use self::listing::Listing;
 #[doc(hidden)]
 pub use self::member::{Letter, Member, MemberId, News, Roster};
@@ -36,6 +40,9 @@ const HISTORY: &str = "SELECT first_position, packed FROM events
     WHERE run = $1 AND first_position < $3 AND first_position >= coalesce(
         (SELECT max(first_position) FROM events WHERE run = $1 AND first_position <= $2), 0)
     ORDER BY first_position";
+const BLOBS: &str = "SELECT run, number, sealed FROM blobs WHERE run = $1 AND number = ANY ($2)";
+const UNUSED_IDS: &str = "SELECT wanted FROM unnest($1::text[]) AS wanted
+    WHERE (SELECT key FROM runs WHERE id = wanted LIMIT 1) IS NULL";
 const RECEIPT: &str =
     "SELECT run FROM receipts WHERE id = $1 AND request_key = $2 ORDER BY run DESC LIMIT 1";
 const WAKES: &str = "SELECT due.* FROM unnest($1::smallint[]) AS scope (home), LATERAL (
@@ -50,6 +57,7 @@ const WAKES: &str = "SELECT due.* FROM unnest($1::smallint[]) AS scope (home), L
 /// While the server is away, a call waits for it for as long as the lease, and then fails.
 pub struct PostgresStore {
     server: Arc<Server>,
+    group_commit: Arc<GroupCommit>,
     /// The one partition that it stands for, if it does not stand for all.
     claim: Option<(Partition, Lease)>,
     /// The number of this epoch's last commit, or why there can be no more.
@@ -74,7 +82,7 @@ impl PostgresStore {
     pub fn open(url: &str) -> Result<Self, Error> {
         let server = Server::new(Address::parse(url)?)?;
         schema::migrate(&server)?;
-        Ok(Self::view(Arc::new(server), None))
+        Ok(Self::view(Arc::new(server), Arc::default(), None))
     }
 
     /// Whether the URL's schema holds anything. Unlike [`open`](Self::open), it creates nothing.
@@ -123,9 +131,14 @@ impl PostgresStore {
         *self.commit_began.lock()
     }
 
-    fn view(server: Arc<Server>, claim: Option<(Partition, Lease)>) -> Self {
+    fn view(
+        server: Arc<Server>,
+        group_commit: Arc<GroupCommit>,
+        claim: Option<(Partition, Lease)>,
+    ) -> Self {
         Self {
             server,
+            group_commit,
             claim,
             commits: Mutex::new(Ok(0)),
             commit_began: Mutex::default(),
@@ -194,6 +207,12 @@ impl Store for PostgresStore {
         self.query(sql, &[&rows::escape(id)])?.first().map(rows::summary).transpose()
     }
 
+    fn unused_ids(&self, ids: &[Arc<str>]) -> Result<Vec<Arc<str>>, Error> {
+        let escaped: Vec<_> = ids.iter().map(|id| rows::escape(id)).collect();
+        let unused = self.query(UNUSED_IDS, &[&escaped])?;
+        unused.iter().map(|row| Ok(rows::unescape(rows::column(row, 0)?).into())).collect()
+    }
+
     fn summary(&self, run: RunKey) -> Result<Option<Summary>, Error> {
         let sql = select_runs!("WHERE key = $1");
         self.query(sql, &[&rows::key(run)])?.first().map(rows::summary).transpose()
@@ -209,6 +228,18 @@ impl Store for PostgresStore {
             events.append(&mut rows::events(run, &row, &mut next)?);
         }
         Ok(events.into_iter().skip((u64::from(from) - first) as usize).take(limit).collect())
+    }
+
+    fn keeps_blobs(&self) -> bool {
+        true
+    }
+
+    fn blobs(&self, run: RunKey, numbers: &[u32]) -> Result<Vec<Option<Vec<u8>>>, Error> {
+        let wanted: Vec<_> = numbers.iter().copied().map(i64::from).collect();
+        let found = self.query(BLOBS, &[&rows::key(run), &wanted])?;
+        let found: Vec<_> = found.iter().map(rows::blob).collect::<Result<_, _>>()?;
+        let found: HashMap<_, _> = found.into_iter().map(|it| (it.number, it.bytes)).collect();
+        Ok(numbers.iter().map(|number| found.get(number).map(|bytes| bytes.to_vec())).collect())
     }
 
     fn receipt(&self, id: &str, request_key: &str) -> Result<Option<RunKey>, Error> {

@@ -9,7 +9,8 @@ use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 
 use crate::codec::Reader;
-use crate::{Error, RunKey, Status, Summary};
+use crate::seal::unseal_blob;
+use crate::{Blob, Error, RunKey, Status, Summary};
 
 /// A query of `runs` whose rows [`summary`] can read.
 macro_rules! select_runs {
@@ -81,4 +82,14 @@ pub(super) fn events(run: RunKey, row: &Row, next: &mut u64) -> Result<Vec<Vec<u
     }
     *next += events.len() as u64;
     Ok(events)
+}
+
+/// Reads the columns `run`, `number` and `sealed` of a blob.
+pub(super) fn blob(row: &Row) -> Result<Blob, Error> {
+    let (run, stored_number) = (RunKey(number(row, 0)?), number(row, 1)?);
+    let damaged =
+        || Error::damaged(format!("blob {stored_number} of run {run}"), "it fails its checksum");
+    let number = u32::try_from(stored_number).map_err(|_| damaged())?;
+    let contents = unseal_blob(run, number, column(row, 2)?).map_err(|_| damaged())?;
+    Ok(Blob::new(run, number, contents))
 }

@@ -10,6 +10,8 @@ use super::journal::Frame;
 use super::manifest::Manifest;
 use super::rows::{self, Family, Stretch};
 use super::tables::{Row, Span, Stack, StoredTable};
+use super::value_log::{BlobRow, Usage};
+use super::view::View;
 use crate::codec::{Malformed, SummaryRef};
 use crate::{Error, RunKey};
 
@@ -48,6 +50,27 @@ pub(super) fn check_tables(stack: &Stack, folder: &Path) -> Result<(), Error> {
     }
 }
 
+/// Reads every blob, and checks that the manifest counts just those that the tables have.
+pub(super) fn check_blobs(view: &View, folder: &Path) -> Result<(), Error> {
+    let (stack, mut usage) = (view.stack.uncached(), Usage::default());
+    for found in stack.scan(Span::of(Family::Blob.key())) {
+        let found = found?;
+        let ((run, number), row) =
+            found.decode(|row| Ok((rows::numbered(row.key)?, BlobRow::decode(row.value)?)))?;
+        row.location().into_iter().for_each(|location| usage.add(run, location));
+        view.source(found.row().value)?.read(run, number)?;
+    }
+    for (run, change) in view.layers().flat_map(|layer| &layer.runs) {
+        for (number, row) in &change.blobs {
+            view.source(row)?.read(*run, *number)?;
+        }
+    }
+    if !usage.live_bytes().eq(view.usage.live_bytes()) {
+        return Err(Error::damaged(folder.display(), "its count of the blobs in use is wrong"));
+    }
+    Ok(())
+}
+
 #[derive(Default)]
 struct Audit {
     /// For each index, the hashes of the keys that it should hold, less those that it does. Unlike a
@@ -73,6 +96,7 @@ impl Audit {
                 let [by_request, _] = rows::receipt_keys(&rows::receipt_of(row.key)?);
                 self.expect(Family::Receipt, &by_request);
             }
+            Family::Blob => {}
             Family::Id | Family::Wake | Family::Receipt => {
                 let balance = &mut self.balances[family as usize];
                 *balance = balance.wrapping_sub(xxh3_64(row.key));
@@ -87,7 +111,7 @@ impl Audit {
     }
 
     fn follows_on(&mut self, row: Row<'_>) -> Result<bool, Malformed> {
-        let (run, last) = rows::stretch_end_of(row.key)?;
+        let (run, last) = rows::numbered(row.key)?;
         let expected = match self.last_event.replace((run, last)) {
             Some((earlier_run, earlier_last)) if earlier_run == run => u64::from(earlier_last) + 1,
             _ => 0,

@@ -11,12 +11,14 @@ use super::{SledOptions, private};
 use crate::Error;
 use crate::files::{sync_file, sync_folder, sync_parent};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 /// Marks a store, and gives its format version and segment size.
 const FORMAT: &str = "format";
 /// Stands in for [`FORMAT`] until the store is complete.
 const UNFINISHED: &str = "format.new";
+/// Takes the place of [`FORMAT`] when the version is raised.
+const RAISED: &str = "format.next";
 const LOCK: &str = "lock";
 
 /// What file systems and version control leave in a folder that people think of as empty, and the
@@ -33,6 +35,7 @@ pub(super) struct Folder {
     pub(super) segment_bytes: usize,
     /// Whether the store has yet to be made.
     pub(super) is_new: bool,
+    version: u32,
 }
 
 impl Folder {
@@ -45,7 +48,8 @@ impl Folder {
         let folder = Self {
             path: std::path::absolute(path).map_err(Error::io("find", path))?,
             _lock: lock,
-            segment_bytes: existing.unwrap_or(options.segment_bytes),
+            segment_bytes: existing.map_or(options.segment_bytes, |(_, bytes)| bytes),
+            version: existing.map_or(FORMAT_VERSION, |(version, _)| version),
             is_new: existing.is_none(),
         };
         folder.keep_private()?;
@@ -97,10 +101,27 @@ impl Folder {
 
     fn begin_creation(&self) -> Result<(), Error> {
         self.remove(|name| name != LOCK && name != UNFINISHED)?;
-        let marker = self.path.join(UNFINISHED);
+        self.write_marker(UNFINISHED)?;
+        sync_folder(&self.path)
+    }
+
+    fn write_marker(&self, name: &str) -> Result<PathBuf, Error> {
+        let marker = self.path.join(name);
         let text = format!("musher {FORMAT_VERSION}\nsegment {}\n", self.segment_bytes);
         let fill = |mut file: File| file.write_all(text.as_bytes());
         private::create(&marker).and_then(fill).map_err(Error::io("write", &marker))?;
+        Ok(marker)
+    }
+
+    /// Migrates a store of version 1. All that it holds is valid in version 2, so one rename does
+    /// that. The folder is synced as the store opens, so an interrupted rename is not built on.
+    pub(super) fn raise_format(&self) -> Result<(), Error> {
+        if self.version == FORMAT_VERSION {
+            return Ok(());
+        }
+        let (raised, marker) = (self.write_marker(RAISED)?, self.path.join(FORMAT));
+        sync_file(&raised)?;
+        fs::rename(raised, &marker).map_err(Error::io("replace", &marker))?;
         sync_folder(&self.path)
     }
 
@@ -162,8 +183,8 @@ fn is_made_at_creation(name: &str) -> bool {
         || name.starts_with(SNAPSHOT)
 }
 
-/// The segment size of the store in this folder, or `None` if one may be made there.
-fn recognise(path: &Path) -> Result<Option<usize>, Error> {
+/// The version and segment size of the store in this folder, or `None` if one may be made there.
+fn recognise(path: &Path) -> Result<Option<(u32, usize)>, Error> {
     let names = names(path)?;
     let has = |wanted: &str| names.iter().any(|name| name == wanted);
     let marker = path.join(FORMAT);
@@ -180,7 +201,9 @@ fn recognise(path: &Path) -> Result<Option<usize>, Error> {
         (Some(found), _) if found > FORMAT_VERSION => {
             Err(Error::NewerFormat { path: path.to_owned(), found, supported: FORMAT_VERSION })
         }
-        (Some(FORMAT_VERSION), Some(bytes)) if bytes == segment_size(bytes) => Ok(Some(bytes)),
+        (Some(version @ 1..), Some(bytes)) if bytes == segment_size(bytes) => {
+            Ok(Some((version, bytes)))
+        }
         _ if has(LOCK) && has(LOG) => {
             Err(Error::damaged(marker.display(), "it is missing or garbled"))
         }

@@ -7,6 +7,7 @@ use super::journal::Frame;
 use super::manifest::Manifest;
 use super::rows::{self, Family, Stretch};
 use super::tables::{Block, Synopsis, Table};
+use super::value_log::BlobRow;
 use crate::backup;
 use crate::codec::{Put, Reader, SummaryRef};
 use crate::seal::unseal;
@@ -42,7 +43,8 @@ fn decode_rows(block: &Block) -> usize {
             rows::wake_of(row.key).is_ok(),
             rows::id_of(row.key).is_ok(),
             rows::receipt_of(row.key).is_ok(),
-            rows::stretch_end_of(row.key).is_ok(),
+            rows::numbered(row.key).is_ok(),
+            BlobRow::decode(row.value).is_ok(),
             SummaryRef::decode(row.value).is_ok(),
             Stretch::decode(row.value).is_ok_and(|it| it.events().all(|event| event.is_ok())),
         ]
@@ -63,6 +65,7 @@ mod tests {
         let (run, id) = (RunKey(key), format!("order-{key}"));
         let mut batch = Batch::default();
         batch.append(run, 0, b"started");
+        batch.blobs.push(crate::Blob::new(run, 0, vec![7; 600]));
         batch.receipts.push(Receipt { id: id.as_str().into(), request_key: "once".into(), run });
         batch.summaries.push(Summary {
             key: run,

@@ -7,11 +7,12 @@ use super::watermark::Watermark;
 use super::{Durability, SledOptions};
 use crate::codec::{Malformed, Put, Reader};
 use crate::seal::unseal;
-use crate::{Batch, Error};
+use crate::{Batch, Blob, Error};
 
 /// One commit, as the journal holds it.
 pub(super) struct Frame {
     epoch: u64,
+    /// Its blobs have their rows as their contents.
     batch: Batch,
 }
 
@@ -63,10 +64,11 @@ impl Journal {
         database: &Database,
         epoch: u64,
         batch: &Batch,
+        blobs: &[Blob],
     ) -> Result<(), Error> {
         let mut frame = Vec::with_capacity(2 * batch.event_bytes());
         frame.put_number(epoch);
-        frame.put_batch(batch);
+        frame.put_batch_with(batch, blobs);
         database.put_frame(self.last_commit + 1, &frame)?;
         self.last_commit += 1;
         match self.durability {
@@ -91,7 +93,7 @@ impl Journal {
 pub(super) fn replay(frames: &dyn Frames, head: Head) -> Result<Memtable, Error> {
     let mut recent = Memtable::after(head);
     while let Some(frame) = Frame::load(frames, recent.head.commit + 1)? {
-        recent.apply(frame.epoch, Packed::new(&frame.batch));
+        recent.apply(frame.epoch, Packed::new(&frame.batch, &frame.batch.blobs));
     }
     Ok(recent)
 }

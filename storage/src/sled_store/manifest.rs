@@ -12,6 +12,7 @@ use super::memtable::Head;
 use super::names::{MANIFEST, NEXT_MANIFEST};
 use super::private;
 use super::tables::{Address, TableFile};
+use super::value_log::{Usage, ValueFile, ValueFiles};
 use crate::Error;
 use crate::codec::{Malformed, Put, Reader};
 use crate::files::sync_folder;
@@ -23,6 +24,8 @@ pub(super) struct Manifest {
     pub(super) head: Head,
     /// Oldest first.
     pub(super) tables: Vec<Address>,
+    /// The files of the value log that the tables refer to.
+    pub(super) usage: Usage,
 }
 
 impl Manifest {
@@ -53,10 +56,13 @@ impl Manifest {
     }
 
     /// Removes what interrupted work has left behind.
-    pub(super) fn sweep(&self, database: &Database) -> Result<(), Error> {
+    pub(super) fn sweep(&self, database: &Database, values: &ValueFiles) -> Result<(), Error> {
         let unlisted = |number| self.tables.iter().all(|table| table.number != number);
-        let stray =
-            |name: &str| name == NEXT_MANIFEST || TableFile::number_of(name).is_some_and(unlisted);
+        let stray = |name: &str| {
+            name == NEXT_MANIFEST
+                || TableFile::number_of(name).is_some_and(unlisted)
+                || ValueFile::number_of(name).is_some_and(|number| !values.contains_key(&number))
+        };
         database.folder().remove(stray)?;
         database.discard(0..self.head.commit + 1)
     }
@@ -66,10 +72,12 @@ impl Manifest {
         self.head.encode(&mut out);
         out.put_count(self.tables.len());
         self.tables.iter().for_each(|address| address.encode(&mut out));
+        self.usage.encode(&mut out);
         out
     }
 
     pub(super) fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        Ok(Self { head: Head::decode(reader)?, tables: reader.list(Address::decode)? })
+        let (head, tables) = (Head::decode(reader)?, reader.list(Address::decode)?);
+        Ok(Self { head, tables, usage: Usage::decode(reader)? })
     }
 }

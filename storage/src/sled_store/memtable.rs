@@ -8,11 +8,15 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::rows::Stretch;
+use super::value_log::BlobRow;
 use crate::codec::{Malformed, Put, Reader, SummaryRef};
-use crate::{Batch, Error, Receipt, RunKey, Wake};
+use crate::{Batch, Blob, Error, Receipt, RunKey, Wake};
 
 /// What touching a run costs in memory and in regrouping, counted as bytes of journal.
 const RUN_WEIGHT: usize = 256;
+
+/// This many bytes in the value log count as one of journal, which bounds the size of its files.
+const FILED_BYTES_PER_WEIGHT: u64 = 16;
 
 /// Where the log stands after some commit.
 #[derive(Clone, Debug, Default)]
@@ -43,13 +47,15 @@ impl Head {
 /// A batch with its events and summaries encoded as tables hold them, in one shared buffer.
 pub(super) struct Packed<'a> {
     batch: &'a Batch,
+    /// The batch's blobs, each with its row as its contents.
+    blobs: &'a [Blob],
     stretches: Vec<(RunKey, Bytes)>,
     summaries: Vec<Bytes>,
     bytes: usize,
 }
 
 impl<'a> Packed<'a> {
-    pub(super) fn new(batch: &'a Batch) -> Self {
+    pub(super) fn new(batch: &'a Batch, blobs: &'a [Blob]) -> Self {
         let expected = batch.event_bytes() + 2 * batch.events().len() + 80 * batch.summaries.len();
         let mut buffer = Vec::with_capacity(expected);
         let mut stretches = Vec::new();
@@ -68,6 +74,7 @@ impl<'a> Packed<'a> {
         let buffer = Bytes::from(buffer.into_boxed_slice());
         Self {
             batch,
+            blobs,
             stretches: stretches.into_iter().map(|(run, at)| (run, buffer.slice(at))).collect(),
             summaries: summaries.into_iter().map(|at| buffer.slice(at)).collect(),
             bytes: buffer.len(),
@@ -85,6 +92,8 @@ pub(super) struct Change {
     /// Encoded [`Stretch`]es, in order.
     pub(super) stretches: SmallVec<[Bytes; 4]>,
     pub(super) receipts: Vec<Receipt>,
+    /// Encoded [`BlobRow`]s, by number.
+    pub(super) blobs: BTreeMap<u32, Bytes>,
     wake: Option<Wake>,
 }
 
@@ -113,6 +122,8 @@ pub(super) struct Memtable {
     pub(super) has_purges: bool,
     pub(super) runs: BTreeMap<RunKey, Arc<Change>>,
     pub(super) wakes: BTreeSet<Wake>,
+    /// The length of each file of the value log that these commits wrote.
+    pub(super) value_files: BTreeMap<u64, u64>,
     /// Runs by the hash of their id, and of each request that they took.
     names: BTreeSet<(u64, RunKey)>,
 }
@@ -124,7 +135,7 @@ impl Memtable {
 
     /// Applies the next commit.
     pub(super) fn apply(&mut self, epoch: u64, packed: Packed<'_>) {
-        let Packed { batch, stretches, summaries, mut bytes } = packed;
+        let Packed { batch, blobs, stretches, summaries, mut bytes } = packed;
         let runs_before = self.runs.len();
         for (run, stretch) in stretches {
             self.change(run).stretches.push(stretch);
@@ -145,6 +156,7 @@ impl Memtable {
             self.change(receipt.run).receipts.push(receipt.clone());
             bytes += size_of::<Receipt>() + receipt.id.len() + receipt.request_key.len();
         }
+        bytes += blobs.iter().map(|blob| self.add_blob(blob)).sum::<usize>();
         for &run in &batch.purges {
             let purge = Change { purged: true, ..Change::default() };
             let earlier = self.runs.insert(run, purge.into());
@@ -159,6 +171,16 @@ impl Memtable {
         self.head.epoch = epoch;
         self.head.last_key = self.head.last_key.max(batch.last_key());
         self.weight += bytes + RUN_WEIGHT * (1 + self.runs.len() - runs_before);
+    }
+
+    /// Returns its weight.
+    fn add_blob(&mut self, blob: &Blob) -> usize {
+        self.change(blob.run).blobs.insert(blob.number, blob.bytes.clone());
+        let Ok(BlobRow::Filed(location)) = BlobRow::decode(&blob.bytes) else {
+            return blob.bytes.len();
+        };
+        let earlier = self.value_files.insert(location.file, location.end()).unwrap_or(0);
+        RUN_WEIGHT / 4 + (location.end().saturating_sub(earlier) / FILED_BYTES_PER_WEIGHT) as usize
     }
 
     fn change(&mut self, run: RunKey) -> &mut Change {

@@ -3,7 +3,9 @@
 //! A commit is appended to the [`journal`] and applied to the [`memtable`], which holds recent commits.
 //! [`upkeep`] turns those into [`tables`] and lists them in the [`manifest`]. Reads go through a
 //! [`view`] of both. The journal reaches sled as [`frames`], through [`database`].
+//! Large [`blobs`] go to the [`value_log`] instead.
 
+mod blobs;
 mod check;
 mod database;
 mod folder;
@@ -27,6 +29,7 @@ mod spare;
 mod startup;
 mod tables;
 mod upkeep;
+mod value_log;
 mod view;
 mod watermark;
 
@@ -144,14 +147,18 @@ impl SledStore {
     }
 
     fn append(&self, journal: &mut Journal, epoch: u64, batch: &Batch) -> Result<(), Error> {
-        let appended = journal.append(&self.shared.database, epoch, batch);
-        appended.inspect_err(|error| self.shared.fail(error))?;
-        let packed = Packed::new(batch);
+        let mut value_writer = self.shared.value_writer.lock();
+        let appended = self.shared.place_blobs(&batch.blobs, &mut value_writer).and_then(|blobs| {
+            journal.append(&self.shared.database, epoch, batch, &blobs).map(|()| blobs)
+        });
+        let blobs = appended.inspect_err(|error| self.shared.fail(error))?;
+        let packed = Packed::new(batch, &blobs);
         let mut view = self.shared.view.write();
         let is_first_purge = !batch.purges.is_empty() && !view.active.has_purges;
         Arc::make_mut(&mut view.active).apply(epoch, packed);
-        drop(view);
-        self.shared.room.measure();
+        drop((view, value_writer));
+        let blob_bytes: usize = batch.blobs.iter().map(|blob| blob.bytes.len()).sum();
+        self.shared.room.note_commit(batch.event_bytes() + blob_bytes);
         if is_first_purge {
             self.shared.signal();
         }
@@ -178,13 +185,14 @@ fn recover(folder: Folder, options: SledOptions) -> Result<(Shared, Journal), Er
             let _ = tail.rescue(&path);
         }
     })?;
-    manifest.sweep(&database)?;
+    let stack = Stack { tables, blocks: Blocks::new(options.cache_bytes).into() };
+    let view = View::new(&path, recent, stack, manifest.usage.clone());
+    manifest.sweep(&database, &view.value_files)?;
     if is_new {
         database.sync()?;
         database.folder().finish_creation()?;
     }
-    let stack = Stack { tables, blocks: Blocks::new(options.cache_bytes).into() };
-    let view = View { active: recent.into(), frozen: None, stack };
+    database.folder().raise_format()?;
     Ok((Shared::new(options, database, view, manifest), journal))
 }
 
@@ -223,6 +231,18 @@ impl Store for SledStore {
     fn history(&self, run: RunKey, from: u32, limit: usize) -> Result<Vec<Vec<u8>>, Error> {
         let history = self.shared.view.read().history(run);
         history.page(from, limit)
+    }
+
+    fn keeps_blobs(&self) -> bool {
+        true
+    }
+
+    fn blobs(&self, run: RunKey, numbers: &[u32]) -> Result<Vec<Option<Vec<u8>>>, Error> {
+        let read = |&number| {
+            let source = self.shared.view.read().find_blob(run, number)?;
+            source.map(|source| source.read(run, number)).transpose()
+        };
+        numbers.iter().map(read).collect()
     }
 
     fn receipt(&self, id: &str, request_key: &str) -> Result<Option<RunKey>, Error> {

@@ -19,6 +19,7 @@ pub enum Durability {
 pub struct SledOptions {
     pub(super) durability: Durability,
     pub(super) regroup_bytes: usize,
+    pub(super) inline_bytes: usize,
     pub(super) block_bytes: usize,
     pub(super) segment_bytes: usize,
     pub(super) cache_bytes: u64,
@@ -32,6 +33,7 @@ impl Default for SledOptions {
         Self {
             durability: Durability::default(),
             regroup_bytes: 4 << 20,
+            inline_bytes: 32 << 10,
             block_bytes: 16 << 10,
             segment_bytes: 2 << 20,
             cache_bytes: 8 << 20,
@@ -45,7 +47,7 @@ impl SledOptions {
     /// Sizes so small that a few hundred commits regroup, merge and reuse segments. For tests.
     #[doc(hidden)]
     pub fn tiny() -> Self {
-        Self { purge_delay: Duration::from_millis(50), ..Self::default() }
+        Self { purge_delay: Duration::from_millis(50), inline_bytes: 500, ..Self::default() }
             .regroup_bytes(2 << 10)
             .block_bytes(256)
             .segment_bytes(0)
@@ -68,6 +70,12 @@ impl SledOptions {
     #[doc(hidden)]
     pub fn block_bytes(self, bytes: usize) -> Self {
         Self { block_bytes: bytes.max(1), ..self }
+    }
+
+    /// The most bytes of blobs that a commit keeps in the journal. The default is 32 KiB.
+    #[doc(hidden)]
+    pub fn inline_bytes(self, bytes: usize) -> Self {
+        Self { inline_bytes: bytes, ..self }
     }
 
     /// The unit in which sled takes and reuses space. The default is 2 MiB.

@@ -3,21 +3,24 @@
 use super::memtable::{Change, Memtable};
 use super::rows::{self, Family, Key};
 use super::tables::{Block, Effect, Row, Span, Stack, StoredTable, TableWriter, combine};
+use super::value_log::{BlobRow, Usage};
 use crate::codec::{Malformed, Put, SummaryRef};
 use crate::{Error, RunKey};
 
-/// Writes the table that brings `older` up to date with `recent`.
+/// Writes the table that brings `older` up to date with `recent`, and counts its blobs in `usage`.
 ///
 /// No run above `last_older_key` has a summary in `older`, so new runs cost no lookup.
 pub(super) fn regroup(
     recent: &Memtable,
     older: &Stack,
     last_older_key: u64,
+    usage: &mut Usage,
     mut writer: TableWriter,
 ) -> Result<StoredTable, Error> {
     writer.expect_names(recent.name_count());
+    recent.value_files.iter().for_each(|(file, bytes)| usage.note_length(*file, *bytes));
     let (unsorted, stretch) = Default::default();
-    let mut job = Regrouping { older, writer, unsorted, stretch, garbage: 0 };
+    let mut job = Regrouping { older, usage, writer, unsorted, stretch, garbage: 0 };
     // Histories are the first family and most of the bytes, and they come in order already.
     for (&run, change) in &recent.runs {
         job.history(run, change)?;
@@ -30,6 +33,7 @@ pub(super) fn regroup(
             job.summary(run, earlier, change.summary.as_deref()).map_err(in_run(run))?;
         }
         job.receipts(run, change)?;
+        job.blobs(run, change)?;
     }
     job.finish()
 }
@@ -40,6 +44,7 @@ fn in_run(run: RunKey) -> impl Fn(Malformed) -> Error {
 
 struct Regrouping<'a> {
     older: &'a Stack,
+    usage: &'a mut Usage,
     writer: TableWriter,
     /// Rows that wait to be sorted, by family.
     unsorted: [Block; Family::COUNT],
@@ -141,6 +146,29 @@ impl Regrouping<'_> {
                 self.insert(Family::Receipt, &by_request);
                 self.insert(Family::Taken, &by_run);
             }
+        }
+        Ok(())
+    }
+
+    fn blobs(&mut self, run: RunKey, change: &Change) -> Result<(), Error> {
+        if change.purged {
+            for found in self.older.lookup(Span::of(Family::Blob.key().run(run))) {
+                let found = found?;
+                let location = found.decode(|row| BlobRow::decode(row.value))?.location();
+                location.into_iter().for_each(|location| self.usage.subtract(location));
+                self.garbage += found.row().value.len();
+                self.delete(Family::Blob, found.row().key);
+            }
+        }
+        for (number, value) in &change.blobs {
+            let location = BlobRow::decode(value).map_err(in_run(run))?.location();
+            location.into_iter().for_each(|location| self.usage.add(run, location));
+            let key = Family::Blob.key().run(run).position(*number);
+            self.unsorted[Family::Blob as usize].push(Row {
+                key: &key,
+                value,
+                effect: Effect::Insert,
+            });
         }
         Ok(())
     }

@@ -2,9 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::tables::StoredTable;
 use crate::Error;
+
+const STALE_TIME: Duration = Duration::from_millis(50);
+const STALE_BYTES: usize = 1 << 20;
 
 pub(super) struct Room {
     path: PathBuf,
@@ -14,16 +20,32 @@ pub(super) struct Room {
     table_bytes: AtomicU64,
     /// As last measured.
     available: AtomicU64,
+    /// When a commit last had it measured, and how much has been committed since.
+    since: Mutex<Option<(Instant, usize)>>,
 }
 
 impl Room {
     pub(super) fn new(path: &Path, reserve: u64, tables: &[StoredTable]) -> Self {
         let (table_bytes, available) = (file_bytes(tables).into(), 0.into());
-        Self { path: path.to_owned(), reserve, table_bytes, available }
+        Self { path: path.to_owned(), reserve, table_bytes, available, since: Mutex::default() }
     }
 
     pub(super) fn note_tables(&self, tables: &[StoredTable]) {
         self.table_bytes.store(file_bytes(tables), Relaxed);
+    }
+
+    /// Measures again if these bytes, or other programs, may have made a difference.
+    pub(super) fn note_commit(&self, bytes: usize) {
+        let mut since = self.since.lock();
+        match &mut *since {
+            Some((time, total)) if *total + bytes < STALE_BYTES && time.elapsed() < STALE_TIME => {
+                *total += bytes;
+            }
+            _ => {
+                self.measure();
+                *since = Some((Instant::now(), 0));
+            }
+        }
     }
 
     /// Asks the system. One that cannot tell is taken to have room.
@@ -52,12 +74,12 @@ impl Room {
         }
     }
 
-    /// Whether a copy of these tables would leave open runs a quarter of their reserve.
-    pub(super) fn allows_copy(&self, tables: &[StoredTable]) -> bool {
-        self.measure() >= file_bytes(tables).saturating_add(self.reserve / 4)
+    /// Whether a copy of this size would leave open runs a quarter of their reserve.
+    pub(super) fn allows_copy(&self, bytes: u64) -> bool {
+        self.measure() >= bytes.saturating_add(self.reserve / 4)
     }
 }
 
-fn file_bytes(tables: &[StoredTable]) -> u64 {
+pub(super) fn file_bytes(tables: &[StoredTable]) -> u64 {
     tables.iter().map(|stored| stored.address.file_bytes()).sum()
 }

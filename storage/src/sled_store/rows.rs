@@ -22,12 +22,21 @@ pub(crate) enum Family {
     Receipt,
     /// Run, id, request key: the receipts to delete with a run.
     Taken,
+    /// Run, number → a blob, or where it is.
+    Blob,
 }
 
 impl Family {
-    pub(super) const COUNT: usize = 6;
-    pub(super) const ALL: [Self; Self::COUNT] =
-        [Self::History, Self::Summary, Self::Id, Self::Wake, Self::Receipt, Self::Taken];
+    pub(super) const COUNT: usize = 7;
+    pub(super) const ALL: [Self; Self::COUNT] = [
+        Self::History,
+        Self::Summary,
+        Self::Id,
+        Self::Wake,
+        Self::Receipt,
+        Self::Taken,
+        Self::Blob,
+    ];
 
     pub(super) fn of(key: &[u8]) -> Result<Self, Malformed> {
         key.first().and_then(|&byte| Self::ALL.get(usize::from(byte))).copied().ok_or(Malformed)
@@ -46,7 +55,7 @@ impl Family {
     /// The start of a key that lookups ask for: the run, or the names.
     pub(super) fn subject(self, key: &[u8]) -> Option<&[u8]> {
         match self {
-            Self::History | Self::Summary | Self::Taken => key.get(..9),
+            Self::History | Self::Summary | Self::Taken | Self::Blob => key.get(..9),
             Self::Id | Self::Receipt => key.get(..key.len().checked_sub(8)?),
             Self::Wake => None,
         }
@@ -141,8 +150,8 @@ fn names_in(fields: &[u8]) -> impl Iterator<Item = Result<String, Malformed>> {
     names.map(|bytes| String::from_utf8(bytes.collect()).map_err(|_| Malformed))
 }
 
-/// The run and last position of a [`Family::History`] key.
-pub(super) fn stretch_end_of(key: &[u8]) -> Result<(RunKey, u32), Malformed> {
+/// The run and last position of a [`Family::History`] key, or the run and number of a blob's.
+pub(super) fn numbered(key: &[u8]) -> Result<(RunKey, u32), Malformed> {
     let (subject, position) = key.split_last_chunk().ok_or(Malformed)?;
     Ok((run_of(subject)?, u32::from_be_bytes(*position)))
 }

@@ -1,4 +1,5 @@
-//! The work behind the commits: one thread regroups the journal, and another merges tables.
+//! The work behind the commits: one thread regroups the journal and frees the space of purged
+//! blobs, and another merges tables.
 //!
 //! They are two so that a long merge does not hold up regrouping, and with it the commits.
 
@@ -12,15 +13,16 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::SledOptions;
-use super::check::{check_roots, check_tables};
+use super::check::{check_blobs, check_roots, check_tables};
 use super::database::Database;
 use super::manifest::Manifest;
 use super::memtable::Memtable;
 use super::regroup::regroup;
-use super::room::Room;
+use super::room::{Room, file_bytes};
 use super::tables::{StoredTable, TableFile, TableWriter, merge, plan_merge};
+use super::value_log::{Usage, ValueWriter, compact, file_blobs, inline_blobs};
 use super::view::View;
-use crate::Error;
+use crate::{Blob, Error};
 
 /// Regrouping waits for merging once there are this many tables and a merge is due.
 const MOST_TABLES: usize = 48;
@@ -34,7 +36,10 @@ pub(super) struct Shared {
     pub(super) room: Room,
     /// Holding it is the right to change the tables.
     manifest: Mutex<Manifest>,
-    next_table: AtomicU64,
+    /// The file that takes the active memtable's blobs. A commit holds it until they are applied.
+    pub(super) value_writer: Mutex<Option<ValueWriter>>,
+    /// The number of the next table, or file of the value log.
+    next_file: AtomicU64,
     /// How many callers wait for all garbage to be merged away.
     settling: AtomicUsize,
     closing: AtomicBool,
@@ -50,14 +55,16 @@ impl Shared {
         view: View,
         manifest: Manifest,
     ) -> Self {
-        let last_table = manifest.tables.iter().map(|table| table.number).max();
+        let tables = manifest.tables.iter().map(|table| table.number);
+        let last_file = tables.chain(view.value_files.keys().copied()).max();
         Self {
             room: Room::new(database.folder().path(), options.reserve_bytes, &view.stack.tables),
             options,
             database,
             view: RwLock::new(view),
             manifest: Mutex::new(manifest),
-            next_table: AtomicU64::new(last_table.unwrap_or(0) + 1),
+            value_writer: Mutex::default(),
+            next_file: AtomicU64::new(last_file.unwrap_or(0) + 1),
             settling: AtomicUsize::new(0),
             closing: AtomicBool::new(false),
             waiting: Mutex::new(()),
@@ -73,6 +80,32 @@ impl Shared {
         self.view.read().clone()
     }
 
+    /// Gives the blobs back with their rows as their contents. Those in a file are durable by then.
+    pub(super) fn place_blobs(
+        &self,
+        blobs: &[Blob],
+        writer: &mut Option<ValueWriter>,
+    ) -> Result<Vec<Blob>, Error> {
+        if blobs.iter().map(|blob| blob.bytes.len()).sum::<usize>() <= self.options.inline_bytes {
+            return Ok(inline_blobs(blobs));
+        }
+        self.database.health()?;
+        let writer = match writer {
+            Some(writer) => writer,
+            None => {
+                let new = self.create_value_file()?;
+                Arc::make_mut(&mut self.view.write().value_files)
+                    .insert(new.number, new.file.clone());
+                writer.insert(new)
+            }
+        };
+        file_blobs(blobs, writer)
+    }
+
+    fn create_value_file(&self) -> Result<ValueWriter, Error> {
+        ValueWriter::create(self.path(), self.next_file.fetch_add(1, SeqCst))
+    }
+
     /// Hands the latest commits over for regrouping, once the previous ones are done.
     pub(super) fn freeze(&self) -> Result<(), Error> {
         self.wait_for(|| self.try_freeze().then_some(()), None)?;
@@ -81,9 +114,11 @@ impl Shared {
     }
 
     fn try_freeze(&self) -> bool {
+        let mut value_writer = self.value_writer.lock();
         let mut view = self.view.write();
         let is_free = view.frozen.is_none();
         if is_free && view.active.weight > 0 {
+            *value_writer = None;
             let next = Memtable::after(view.head().clone());
             view.frozen = Some(std::mem::replace(&mut view.active, next.into()));
         }
@@ -96,7 +131,8 @@ impl Shared {
         self.wait_for(|| self.view.read().frozen.is_none().then_some(()), None)?;
         self.settling.fetch_add(1, SeqCst);
         self.signal();
-        let merged = self.wait_for(|| self.next_merge().is_none().then_some(()), None);
+        let is_done = || self.next_compaction().is_none() && self.next_merge().is_none();
+        let merged = self.wait_for(|| is_done().then_some(()), None);
         self.settling.fetch_sub(1, SeqCst);
         // The last merge holds it until its inputs are removed.
         drop(self.manifest.lock());
@@ -104,14 +140,15 @@ impl Shared {
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {
-        let stack = {
+        let view = {
             // Holding it keeps the manifest, its tables and the journal from being replaced.
             let _manifest = self.manifest.lock();
             let view = self.snapshot();
             check_roots(&self.database, view.head().commit)?;
-            view.stack
+            view
         };
-        check_tables(&stack, self.path())
+        check_tables(&view.stack, self.path())?;
+        check_blobs(&view, self.path())
     }
 
     pub(super) fn close(&self) {
@@ -136,10 +173,14 @@ impl Shared {
             // Purges free nothing until they are regrouped, and a quiet store may never fill up.
             let deadline = has_purges().then(|| Instant::now() + self.options.purge_delay);
             let first_purge = || (deadline.is_none() && has_purges()).then_some(None);
-            match self.wait_for(|| ready().map(Some).or_else(first_purge), deadline)? {
+            let other_work = || first_purge().or_else(|| self.next_compaction().map(|_| None));
+            match self.wait_for(|| ready().map(Some).or_else(other_work), deadline)? {
                 Some(Some(frozen)) => self.regroup(frozen)?,
                 Some(None) => {}
                 None => _ = self.try_freeze(),
+            }
+            if let Some(chosen) = self.next_compaction() {
+                self.compact(&chosen)?;
             }
         }
         Ok(())
@@ -154,20 +195,51 @@ impl Shared {
 
     fn next_merge(&self) -> Option<Range<usize>> {
         let tables = self.view.read().stack.tables.clone();
-        plan_merge(&tables, self.settling.load(SeqCst) > 0, |chosen| self.room.allows_copy(chosen))
+        let fits = |chosen: &[StoredTable]| self.room.allows_copy(file_bytes(chosen));
+        plan_merge(&tables, self.settling.load(SeqCst) > 0, fits)
+    }
+
+    fn next_compaction(&self) -> Option<Vec<u64>> {
+        let usage = self.view.read().usage.clone();
+        let chosen =
+            usage.plan(self.settling.load(SeqCst) > 0, |bytes| self.room.allows_copy(bytes));
+        Some(chosen).filter(|chosen| !chosen.is_empty())
     }
 
     fn regroup(&self, frozen: Arc<Memtable>) -> Result<(), Error> {
         let last_key = self.manifest.lock().head.last_key;
         let older = self.view.read().stack.clone();
-        let table = self.write_table(|out| regroup(&frozen, &older, last_key, out).map(Some))?;
+        let mut usage = Usage::clone(&self.view.read().usage);
+        let table =
+            self.write_table(|out| regroup(&frozen, &older, last_key, &mut usage, out).map(Some))?;
 
         let mut manifest = self.manifest.lock();
-        manifest.head = frozen.head.clone();
+        (manifest.head, manifest.usage) = (frozen.head.clone(), usage);
         let mut tables = self.view.read().stack.tables.to_vec();
         tables.extend(table);
         self.publish(&mut manifest, tables, |view| view.frozen = None)?;
         self.database.discard(0..frozen.head.commit + 1)
+    }
+
+    /// Only this thread changes what the tables say of blobs, so they say the same at the end.
+    fn compact(&self, chosen: &[u64]) -> Result<(), Error> {
+        let view = self.snapshot().without_recent();
+        let mut usage = Usage::clone(&view.usage);
+        let create = || Ok((self.create_value_file()?, self.create_table()?.1));
+        let (file, table) = compact(&view, chosen, &mut usage, create)?.unzip();
+
+        let mut manifest = self.manifest.lock();
+        manifest.usage = usage;
+        let mut tables = self.view.read().stack.tables.to_vec();
+        tables.extend(table);
+        self.publish(&mut manifest, tables, |view| {
+            let files = Arc::make_mut(&mut view.value_files);
+            files.extend(file.map(|it| (it.number, it.file)));
+            chosen.iter().filter_map(|number| files.remove(number)).for_each(|it| it.retire());
+        })?;
+        // This removes the files, unless a reader still has them.
+        drop(view);
+        Ok(())
     }
 
     /// Regrouping only adds tables at the end, so the positions in `chosen` stay valid.
@@ -187,13 +259,18 @@ impl Shared {
         })
     }
 
+    fn create_table(&self) -> Result<(u64, TableWriter), Error> {
+        let number = self.next_file.fetch_add(1, SeqCst);
+        Ok((number, TableWriter::create(self.path(), number, self.options.block_bytes)?))
+    }
+
     /// Leaves no file behind unless `fill` gives a table.
     fn write_table(
         &self,
         fill: impl FnOnce(TableWriter) -> Result<Option<StoredTable>, Error>,
     ) -> Result<Option<StoredTable>, Error> {
-        let number = self.next_table.fetch_add(1, SeqCst);
-        let table = fill(TableWriter::create(self.path(), number, self.options.block_bytes)?);
+        let (number, writer) = self.create_table()?;
+        let table = fill(writer);
         if !matches!(table, Ok(Some(_))) {
             let _ = fs::remove_file(TableFile::path(self.path(), number));
         }
@@ -215,6 +292,7 @@ impl Shared {
         let mut view = self.view.write();
         // Whatever this frees is freed once readers can go on.
         let _earlier = std::mem::replace(&mut view.stack.tables, tables.into());
+        view.usage = manifest.usage.clone().into();
         also(&mut view);
         drop(view);
         self.signal();

@@ -1,11 +1,13 @@
 //! The store as of one commit, and the lookups that it answers.
 
 use std::ops::Bound;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::memtable::{Change, Head, Memtable};
 use super::rows::{self, Family, Key};
 use super::tables::{Row, Span, Stack};
+use super::value_log::{Usage, ValueFiles, files_of};
 use crate::codec::SummaryRef;
 use crate::{Error, Exporter, Filter, Receipt, RunKey, Sink, Summary, Wake};
 
@@ -17,6 +19,10 @@ pub(super) struct View {
     /// The commits before those, while they are being regrouped.
     pub(super) frozen: Option<Arc<Memtable>>,
     pub(super) stack: Stack,
+    /// Every file of the value log that a row refers to.
+    pub(super) value_files: Arc<ValueFiles>,
+    /// That of the files whose rows are in the tables.
+    pub(super) usage: Arc<Usage>,
 }
 
 impl Stack {
@@ -33,6 +39,17 @@ impl Stack {
 }
 
 impl View {
+    pub(super) fn new(folder: &Path, recent: Memtable, stack: Stack, usage: Usage) -> Self {
+        let value_files =
+            files_of(folder, usage.numbers().chain(recent.value_files.keys().copied())).into();
+        Self { active: recent.into(), frozen: None, stack, value_files, usage: usage.into() }
+    }
+
+    /// The tables alone. While a view has the recent commits, the next one has to copy them.
+    pub(super) fn without_recent(self) -> Self {
+        Self { active: Arc::default(), frozen: None, ..self }
+    }
+
     pub(super) fn head(&self) -> &Head {
         &self.active.head
     }
@@ -130,6 +147,7 @@ impl View {
             let summary = summary?;
             let run = summary.key;
             exporter.run(summary, self.receipts(run)?, self.history(run).events())?;
+            self.blobs(run).try_for_each(|blob| exporter.blob(blob?))?;
         }
         exporter.finish(&self.head().note, RunKey(self.head().last_key))
     }

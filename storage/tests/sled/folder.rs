@@ -72,12 +72,27 @@ fn sled_finds_its_snapshot_however_the_path_is_spelt() {
     }
 }
 
+/// A store with no blobs is the same in both versions, but for its marker.
+#[test]
+fn version_1_is_raised_wherever_an_earlier_try_was_cut_short() {
+    let folder = tempfile::tempdir().unwrap();
+    drop(SledStore::open_with(&folder, SledOptions::tiny()).unwrap());
+    let raised = fs::read_to_string(folder.path().join("format")).unwrap();
+    for (written, epoch) in [0, 5, raised.len()].into_iter().zip(1..) {
+        fs::write(folder.path().join("format"), raised.replace("musher 2", "musher 1")).unwrap();
+        fs::write(folder.path().join("format.next"), &raised[..written]).unwrap();
+        assert_eq!(SledStore::open(&folder).unwrap().acquire().unwrap().epoch, epoch);
+        let files = files(folder.path());
+        assert!(files["format"] == raised.as_bytes() && !files.contains_key("format.next"));
+    }
+}
+
 #[test]
 fn a_newer_format_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     drop(SledStore::open(&folder).unwrap());
-    fs::write(folder.path().join("format"), "musher 2\n").unwrap();
-    assert!(matches!(refusal(folder.path()), Error::NewerFormat { found: 2, supported: 1, .. }));
+    fs::write(folder.path().join("format"), "musher 3\n").unwrap();
+    assert!(matches!(refusal(folder.path()), Error::NewerFormat { found: 3, supported: 2, .. }));
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use musher_storage::{Batch, Error, Filter, Receipt, RunKey, Status, Store, Summary, Timestamp};
+use musher_storage::{
+    Batch, Blob, Error, Filter, Receipt, RunKey, Status, Store, Summary, Timestamp,
+};
 
 const IDS: u32 = 40;
 const REQUESTS: u32 = 3;
@@ -84,6 +86,10 @@ impl Traffic {
             batch.append(run, *events, &event);
             *events += 1;
         }
+        // An event's position serves as a number that its run has not used.
+        if self.rng.u8(..4) == 0 {
+            batch.blobs.push(Blob::new(run, self.runs[&run].1, self.bytes(900)));
+        }
         if self.rng.u8(..3) == 0 {
             let request_key = self.rng.u32(..REQUESTS).to_string().into();
             batch.receipts.push(Receipt { id: self.runs[&run].0.id.clone(), request_key, run });
@@ -119,7 +125,9 @@ pub(crate) fn compare(store: &dyn Store, model: &dyn Store, last_key: u64) -> Re
     }
     for run in (1..=last_key + 1).map(RunKey) {
         same!(summary(run));
-        same!(history(run, 0, usize::MAX));
+        let events = same!(history(run, 0, usize::MAX));
+        let numbers: Vec<_> = (0..=events.len() as u32).collect();
+        same!(blobs(run, &numbers));
         same!(history(run, run.0 as u32 % 7, 3));
     }
     for id in (0..IDS).map(|id| format!("id-{id}")) {

@@ -13,6 +13,7 @@ use duroxide::{
     ActivityContext, Client, EventKind, OrchestrationContext, OrchestrationRegistry,
     OrchestrationStatus,
 };
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 /// The client can only poll, and many pollers starve the dispatchers. So a workflow hints that it
@@ -35,6 +36,24 @@ async fn chain_workflow(ctx: OrchestrationContext, input: String) -> Result<Stri
     Ok(value)
 }
 
+async fn order_workflow(ctx: OrchestrationContext, input: String) -> Result<String, String> {
+    let (steps, order) = input.split_once(' ').unwrap();
+    let mut order = order.to_owned();
+    for _ in 0..steps.parse::<u64>().unwrap() {
+        order = ctx.schedule_activity("change", order).await?;
+    }
+    hint(&ctx);
+    Ok(order)
+}
+
+async fn change(_: ActivityContext, order: String) -> Result<String, String> {
+    let add_one = |number: &mut Value| *number = (number.as_u64().unwrap() + 1).into();
+    let mut order: Value = serde_json::from_str(&order).unwrap();
+    add_one(&mut order["steps"]);
+    order["items"].as_array_mut().unwrap().iter_mut().for_each(|it| add_one(&mut it["quantity"]));
+    Ok(order.to_string())
+}
+
 async fn sleeper(ctx: OrchestrationContext, _: String) -> Result<String, String> {
     hint(&ctx);
     ctx.schedule_timer(Duration::from_secs(3600)).await;
@@ -51,17 +70,26 @@ async fn start(client: &Client, name: &str, input: String) -> String {
     id
 }
 
-async fn chain(client: &Client, value: u64, steps: u64) {
-    let id = start(client, "chain", format!("{value} {steps}")).await;
+async fn run(client: &Client, name: &str, input: String) -> Value {
+    let id = start(client, name, input).await;
     loop {
         match client.get_orchestration_status(&id).await.unwrap() {
             OrchestrationStatus::Running { .. } => tokio::task::yield_now().await,
             OrchestrationStatus::Completed { output, .. } => {
-                return assert_eq!(output, (value + steps).to_string());
+                return serde_json::from_str(&output).unwrap();
             }
             status => panic!("{id}: {status:?}"),
         }
     }
+}
+
+async fn chain(client: &Client, value: u64, steps: u64) {
+    assert_eq!(run(client, "chain", format!("{value} {steps}")).await, value + steps);
+}
+
+async fn order(client: &Client, steps: u64) {
+    let input = format!("{steps} {}", std::env::var("PEER_ORDER").unwrap());
+    assert_eq!(run(client, "order", input).await["steps"], steps);
 }
 
 async fn park(client: &Client) {
@@ -78,24 +106,24 @@ async fn park(client: &Client) {
 async fn serve(client: &Arc<Client>, line: &str) {
     let words: Vec<&str> = line.split(' ').collect();
     let [in_flight, steps, count, seconds] = [1, 2, 3, 4].map(|i| words[i].parse().unwrap());
-    let (parking, next, began) = (words[0] == "park", Arc::new(AtomicU64::new(0)), Instant::now());
-    let slot = |client: Arc<Client>, next: Arc<AtomicU64>| async move {
+    let (next, began) = (Arc::new(AtomicU64::new(0)), Instant::now());
+    let slot = |client: Arc<Client>, next: Arc<AtomicU64>, verb: String| async move {
         let mut latencies = Vec::new();
         loop {
             let (number, started) = (next.fetch_add(1, Ordering::Relaxed), Instant::now());
             if number >= count || began.elapsed().as_secs() >= seconds {
                 return latencies;
             }
-            if parking {
-                park(&client).await
-            } else {
-                chain(&client, number, steps).await
+            match &*verb {
+                "chain" => chain(&client, number, steps).await,
+                "order" => order(&client, steps).await,
+                _ => park(&client).await,
             }
             latencies.push(started.elapsed().as_secs_f64() * 1e3);
         }
     };
     let slots: tokio::task::JoinSet<_> =
-        (0..in_flight).map(|_| slot(client.clone(), next.clone())).collect();
+        (0..in_flight).map(|_| slot(client.clone(), next.clone(), words[0].into())).collect();
     let latencies = slots.join_all().await.concat();
     println!("REPLY [{}, {latencies:?}]", began.elapsed().as_secs_f64());
 }
@@ -117,9 +145,11 @@ async fn main() {
     let step = |_: ActivityContext, value: String| async move {
         Ok((value.parse::<u64>().unwrap() + 1).to_string())
     };
-    let activities = ActivityRegistry::builder().register("step", step).build();
+    let activities =
+        ActivityRegistry::builder().register("step", step).register("change", change).build();
     let workflows = OrchestrationRegistry::builder()
         .register("chain", chain_workflow)
+        .register("order", order_workflow)
         .register("sleeper", sleeper)
         .build();
     let mut options = RuntimeOptions::default();

@@ -128,12 +128,15 @@ fn a_broken_dag_goes_on_while_the_others_of_its_file_come_and_go() {
 #[test]
 fn a_dag_that_the_engine_refuses_is_reported_beside_its_files_warnings() {
     let desk = Desk::new();
-    let huge = format!("catchup: false\n  orientation: LR\n  description: {}", "x".repeat(9 << 20));
+    let huge = format!("catchup: false\n  orientation: LR\n  description: {}", "x".repeat(100_000));
     desk.write("a.yml", &(daily("huge", &huge) + &daily("small", "catchup: false")));
-    let mut options = ReadOptions::default();
-    options.limits.bytes = 64 << 20;
-    let mut folder = Folder::new(desk.path(""), options).unwrap();
-    assert_eq!(sync(&mut folder, &desk.code().test().unwrap()), ["refused", "Registered(small)"]);
+    let mut limits = musher::Limits::default();
+    limits.value_bytes = 50_000;
+    let mut folder = Folder::new(desk.path(""), ReadOptions::default()).unwrap();
+    assert_eq!(
+        sync(&mut folder, &desk.code().limits(limits).test().unwrap()),
+        ["refused", "Registered(small)"]
+    );
 }
 
 #[test]

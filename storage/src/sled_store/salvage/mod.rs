@@ -15,7 +15,7 @@ use super::rows::{self, Family};
 use super::tables::{Blocks, Stack, StoredTable, TableFile};
 use super::view::View;
 use super::watermark::Watermark;
-use crate::filling::begin_filling;
+use crate::filling::{begin_filling, check_fits};
 use crate::{Error, Exporter, RunKey, Store};
 
 const CACHE_BYTES: u64 = 32 << 20;
@@ -71,17 +71,22 @@ pub fn salvage(from: impl AsRef<Path>, into: &dyn Store) -> Result<Salvaged, Err
     let view = rebuild(from, &mut report.lost)?;
 
     let epoch = begin_filling(into)?;
-    let mut commit = |batch: &_| Ok(into.commit(epoch, batch)?);
+    let mut commit =
+        |batch: &_| check_fits(into, batch).and_then(|()| Ok(into.commit(epoch, batch)?));
     let mut exporter = Exporter::new(&mut commit);
     for (key, id) in find_runs(&view, &mut report.lost) {
         let history = view.history(key);
-        let readable = || history.events().try_for_each(|event| event.map(drop));
+        let readable = || {
+            history.events().try_for_each(|event| event.map(drop))?;
+            view.blobs(key).try_for_each(|blob| blob.map(drop))
+        };
         match view.summary(key).and_then(|found| readable().map(|()| found)) {
             Ok(None) => {}
             Ok(Some(summary)) => {
                 let receipts = view.receipts(key);
                 report.lost.extend(receipts.is_err().then_some(Loss::Receipts(key)));
                 exporter.run(summary, receipts.unwrap_or_default(), history.events())?;
+                view.blobs(key).try_for_each(|blob| exporter.blob(blob?))?;
                 report.runs += 1;
             }
             Err(_) => report.lost.push(Loss::Run { key, id }),
@@ -120,7 +125,7 @@ fn rebuild(folder: &Path, lost: &mut Vec<Loss>) -> Result<View, Error> {
     lost.extend((!missing.is_empty()).then_some(Loss::Commits(missing)));
 
     let blocks = Blocks::new(CACHE_BYTES).into();
-    Ok(View { active: recent.into(), frozen: None, stack: Stack { tables: tables.into(), blocks } })
+    Ok(View::new(folder, recent, Stack { tables: tables.into(), blocks }, manifest.usage))
 }
 
 /// Every run of which there is any trace, with its id if that is known.

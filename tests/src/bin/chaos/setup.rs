@@ -12,6 +12,7 @@ pub const RESERVE_BYTES: u64 = 24 << 20;
 pub struct Setup {
     pub segment_bytes: usize,
     regroup_bytes: usize,
+    inline_bytes: usize,
     pub has_codec: bool,
     pub unsynced: bool,
     pub plant: Option<Plant>,
@@ -23,7 +24,8 @@ impl Setup {
     pub fn random(rng: &mut Rng, unsynced: bool, plant: Option<Plant>) -> Self {
         let segment_bytes = [128 << 10, 128 << 10, 512 << 10, 2 << 20][rng.usize(..4)];
         let regroup_bytes = 8 << rng.usize(10..=13);
-        Self { segment_bytes, regroup_bytes, has_codec: rng.bool(), unsynced, plant }
+        let inline_bytes = [0, 4 << 10, 32 << 10][rng.usize(..3)];
+        Self { segment_bytes, regroup_bytes, inline_bytes, has_codec: rng.bool(), unsynced, plant }
     }
 
     pub fn store_options(self) -> SledOptions {
@@ -32,6 +34,7 @@ impl Setup {
             .durability(durability)
             .segment_bytes(self.segment_bytes)
             .regroup_bytes(self.regroup_bytes)
+            .inline_bytes(self.inline_bytes)
             .block_bytes(4 << 10)
             .cache_bytes(64 << 10)
             .reserve_bytes(RESERVE_BYTES)

@@ -47,12 +47,23 @@ const UNSUCCESSFUL: &[(&str, Status, &str)] = &[
 ];
 
 pub(super) fn every_run(client: &Client) -> Result<()> {
+    let is_first_release = client.by_id("hung").info().wait().is_err();
     steer(client)?;
     for (id, words, expected) in COMPLETED {
         let run = client.handle(SCENE, id);
         words.iter().try_for_each(|word| run.signal(WORD, word.to_string()).wait())?;
         assert_eq!(await_end(client, id)?, Status::Completed, "{id}");
         assert_eq!(run.result().wait()?, *expected, "{id}");
+    }
+    for id in ["large", "large in the journal"] {
+        // The first release stored no value apart from its event.
+        match client.handle(SCENE, id).signal(WORD, "bytes".into()).wait() {
+            Err(musher::Error::NotFound(_)) if is_first_release => {}
+            sent => {
+                sent?;
+                assert_eq!(client.handle(SCENE, id).result().wait()?, "52780 bytes", "{id}");
+            }
+        }
     }
     for (id, status, message) in UNSUCCESSFUL {
         assert_eq!(await_end(client, id)?, *status, "{id}");

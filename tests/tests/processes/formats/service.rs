@@ -152,6 +152,16 @@ impl Build {
                 musher::select(ctx.call(LATE, ()), ctx.sleep(MOMENT)).await;
                 ctx.sleep(MOMENT).await.map(|()| "went on".into())
             }
+            "large" => {
+                let numbers =
+                    |count: u32| (0..count).map(|it| format!("{it} ")).collect::<String>();
+                let first = ctx.call(ECHO, numbers(10_000)).await?;
+                if self.is_old && !ctx.is_replaying() {
+                    std::thread::sleep(MOMENT);
+                }
+                let grown = ctx.call(ECHO, first + &numbers(1000)).await?;
+                Ok(format!("{} {}", grown.len(), ctx.receive(WORD).await?))
+            }
             _ => Err(Failure::permanent(format!("there is no scene `{name}`"))),
         }
     }

@@ -37,7 +37,8 @@ fn released_variants_keep_their_names_and_places() {
         child_called child_started signal_sent operation_cancelling operation_completed
         operation_failed value_recorded patched signal_received signal_set_aside update_accepted
         update_answered cancel_requested message_delivered stalled paused resumed forked closed
-        late_result result_dropped signals_unread job_stopping job_stopped reseeded call_held",
+        late_result result_dropped signals_unread job_stopping job_stopped reseeded call_held
+        code_lagging code_caught_up",
     );
     begins_with::<AttemptEnd>("succeeded failed interrupted withdrawn cancelled superseded");
     begins_with::<Interruption>("crash shutdown fork");

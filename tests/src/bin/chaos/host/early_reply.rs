@@ -40,6 +40,8 @@ impl Store for EarlyReply {
             fn find(&self, id: &str) -> Result<Option<Summary>, Error>;
             fn summary(&self, run: RunKey) -> Result<Option<Summary>, Error>;
             fn history(&self, run: RunKey, from: u32, limit: usize) -> Result<Vec<Vec<u8>>, Error>;
+            fn keeps_blobs(&self) -> bool;
+            fn blobs(&self, run: RunKey, numbers: &[u32]) -> Result<Vec<Option<Vec<u8>>>, Error>;
             fn receipt(&self, id: &str, request_key: &str) -> Result<Option<RunKey>, Error>;
             fn list(&self, filter: &Filter, limit: usize) -> Result<Page, Error>;
             fn export(&self, sink: &mut Sink<'_>) -> Result<(), Error>;

@@ -42,6 +42,8 @@ pub enum Kind {
     Forked,
     /// Records large values, so that the store's files turn over.
     Bulk,
+    /// Its code is slow, so the engine goes on without it.
+    Sluggish,
     /// Ends at once, and is deleted by retention.
     Ephemeral,
     /// Its charge outlasts a deadline.
@@ -72,6 +74,8 @@ pub struct Order {
     pub purge: bool,
     /// The build of the service that it was placed with.
     pub build: usize,
+    /// If it has any, the order is a large value wherever it is passed.
+    pub remarks: String,
 }
 
 /// A line of a workflow's result.
@@ -94,7 +98,9 @@ impl Order {
             Kind::FanOut => rng.u32(2..=12),
             _ => rng.u32(2..=4),
         };
-        Self { id, kind, size, purge: kind != Kind::Ephemeral && rng.u32(..3) == 0, build }
+        let remarks = (0..[0, 0, 1200][rng.usize(..3)]).map(|_| rng.alphanumeric()).collect();
+        let purge = kind != Kind::Ephemeral && rng.u32(..3) == 0;
+        Self { id, kind, size, purge, build, remarks }
     }
 
     /// The result that it must give, worked out without the workflow's code. If it is not to

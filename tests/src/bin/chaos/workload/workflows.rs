@@ -25,6 +25,7 @@ pub const ADD: Update<u32, usize> = Update::new("add");
 pub const TOTAL: Query<(), usize> = Query::new("total");
 
 const NAP: Duration = Duration::from_millis(8);
+const SLOW_TURN: Duration = Duration::from_millis(120);
 const BULK_BYTES: usize = 24 << 10;
 
 /// The name of the patch that each build so far has added.
@@ -68,7 +69,7 @@ async fn fulfil(
 }
 
 async fn sequence(ctx: &Context, order: &Order) -> Result<Lines, Failure> {
-    let mut lines = Lines::new();
+    let (mut lines, mut ballast) = (Lines::new(), String::new());
     for step in 0..order.size {
         let mut task = Task { after: lines.last().cloned(), ..task(order, step) };
         if order.kind == Kind::Timers {
@@ -79,8 +80,13 @@ async fn sequence(ctx: &Context, order: &Order) -> Result<Lines, Failure> {
             }
         }
         if order.kind == Kind::Bulk {
-            let ballast = || repeat_with(fastrand::alphanumeric).take(BULK_BYTES).collect();
-            ctx.side_effect::<String, _>("ballast", ballast).await;
+            // Each has most of its chunks in common with the one before.
+            let more = repeat_with(fastrand::alphanumeric).take(BULK_BYTES);
+            ballast =
+                ctx.side_effect("ballast", move || ballast.chars().chain(more).collect()).await;
+        }
+        if order.kind == Kind::Sluggish && step == 1 && !ctx.is_replaying() {
+            std::thread::sleep(SLOW_TURN);
         }
         lines.push(perform(ctx, task).await);
     }

@@ -1,21 +1,17 @@
-//! Users' values as they are stored: JSON, passed through the service's codec if it has one.
+//! Converting between users' values and payloads.
 
 use std::any::TypeId;
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use super::Error;
-use super::canonical::canonical;
-use super::json::{Json, has_wide_integer};
-
-/// No JSON text begins with this byte, so it marks what a codec has encoded.
-const CODED: u8 = 0;
+use super::{CODED, Contents, Digest, Form, LARGE_BYTES, Large, Payload};
+use crate::model::Error;
+use crate::model::canonical::canonical;
+use crate::model::json::{Json, has_wide_integer};
 
 /// A type that can be an input, a result or a message: whatever serde can write as JSON and
 /// read back. A value that would not read back as it was written is refused: one that holds NaN,
@@ -57,70 +53,6 @@ pub trait Codec: Send + Sync + 'static {
     fn decode(&self, stored: &[u8]) -> Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>>;
 }
 
-/// A value in a history. It prints as its JSON.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Payload(Arc<[u8]>);
-
-impl Payload {
-    /// Reads the value as a `T`.
-    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        Payloads::PLAIN.decode(self, "the value")
-    }
-
-    pub(crate) fn null() -> Self {
-        Self(b"null"[..].into())
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(crate) fn is_coded(&self) -> bool {
-        self.coded().is_some()
-    }
-
-    fn coded(&self) -> Option<&[u8]> {
-        self.0.strip_prefix(&[CODED])
-    }
-}
-
-impl fmt::Display for Payload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.coded() {
-            Some(_) => f.write_str("<encoded>"),
-            None => f.write_str(&String::from_utf8_lossy(&self.0)),
-        }
-    }
-}
-
-impl fmt::Debug for Payload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl Serialize for Payload {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() {
-            let json: &RawValue = serde_json::from_slice(&self.0).map_err(ser::Error::custom)?;
-            json.serialize(serializer)
-        } else {
-            serializer.serialize_bytes(&self.0)
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Payload {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if deserializer.is_human_readable() {
-            Box::<RawValue>::deserialize(deserializer)
-                .map(|json| Self(json.get().as_bytes().into()))
-        } else {
-            <&[u8]>::deserialize(deserializer).map(|bytes| Self(bytes.into()))
-        }
-    }
-}
-
 /// [`Payloads::are_equal_as`], for a type that is no longer in view.
 pub(crate) type Equality = fn(&Payloads, &Payload, &Payload) -> bool;
 
@@ -159,9 +91,13 @@ impl Payloads {
         if json.len() > self.bytes_max {
             return Err(Error::too_large(what, json.len(), self.bytes_max, "value_bytes"));
         }
-        let Some(codec) = &self.codec else { return Ok(Payload(json.into())) };
+        let Some(codec) = &self.codec else { return Ok(Payload::new(json)) };
         let coded = apply(|| codec.encode(&json)).map_err(|e| bad_value(what, "encode", e))?;
-        Ok(Payload([CODED].into_iter().chain(coded).collect()))
+        let coded = [&[CODED], &coded[..]].concat();
+        if coded.len() < LARGE_BYTES {
+            return Ok(Payload::new(coded));
+        }
+        Ok(Payload(Form::Large(Large::new(coded, Some(Digest::of(&json))))))
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(
@@ -169,7 +105,10 @@ impl Payloads {
         payload: &Payload,
         what: impl fmt::Display,
     ) -> Result<T, Error> {
-        serde_json::from_slice(&self.json(payload, &what)?).map_err(|cause| {
+        let json = self.json(payload, &what)?;
+        // Checking all the text at once is quicker than having serde check each string.
+        let text = str::from_utf8(&json).map_err(|cause| bad_value(&what, "decode", cause))?;
+        serde_json::from_str(text).map_err(|cause| {
             let cause = if payload.is_coded() { discreet(&cause) } else { cause.to_string() };
             bad_value(what, &format!("decode as `{}`", std::any::type_name::<T>()), cause)
         })
@@ -204,7 +143,7 @@ impl Payloads {
     pub(crate) fn are_equal(&self, left: &Payload, right: &Payload) -> Result<bool, Error> {
         let (left_json, right_json) = (self.json(left, "a value")?, self.json(right, "a value")?);
         if has_wide_integer(&left_json) {
-            return Ok(left_json == right_json);
+            return Ok(*left_json == *right_json);
         }
         self.compare(left, right, |left, right| left == right)
     }
@@ -217,7 +156,8 @@ impl Payloads {
     /// Takes the codec's encoding off a value, if it has any.
     pub(crate) fn reveal(&self, payload: &mut Payload) -> Result<(), Error> {
         if payload.is_coded() {
-            *payload = Payload(self.json(payload, "a stored value")?.into());
+            let revealed = Payload::new(&*self.json(payload, "a stored value")?);
+            *payload = revealed;
         }
         Ok(())
     }
@@ -229,21 +169,23 @@ impl Payloads {
         right: &Payload,
         alike: impl FnOnce(&Value, &Value) -> bool,
     ) -> Result<bool, Error> {
+        let json = |payload| self.json(payload, "a stored input");
         let value = |payload| self.decode(payload, "a stored input");
-        Ok(left == right || alike(&value(left)?, &value(right)?))
+        Ok(left == right || *json(left)? == *json(right)? || alike(&value(left)?, &value(right)?))
     }
 
     fn json<'a>(
         &self,
         payload: &'a Payload,
         what: impl fmt::Display,
-    ) -> Result<Cow<'a, [u8]>, Error> {
-        let json = match (payload.coded(), &self.codec) {
-            (None, _) => return Ok(Cow::Borrowed(&payload.0)),
+    ) -> Result<Contents<'a>, Error> {
+        let contents = payload.contents()?;
+        let json = match (contents.strip_prefix(&[CODED]), &self.codec) {
+            (None, _) => return Ok(contents),
             (Some(coded), Some(codec)) => apply(|| codec.decode(coded)),
             (Some(_), None) => Err("it was stored through a codec, and none is set".into()),
         };
-        json.map(Cow::Owned).map_err(|cause| bad_value(what, "decode", cause))
+        json.map(Contents::Decoded).map_err(|cause| bad_value(what, "decode", cause))
     }
 }
 

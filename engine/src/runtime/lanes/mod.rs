@@ -1,0 +1,291 @@
+//! The threads that run workflow code for one shard.
+//!
+//! Nearly all code runs on the driver's own thread. A future cannot leave the thread that made it,
+//! so work that would hold up other runs is kept from them in two ways:
+//!
+//! - A turn that is known to be costly builds its future on a *side lane*, and the shard goes on.
+//! - When a turn proves slow by surprise, the watchdog moves the driver to a new thread. The old one
+//!   becomes a side lane, and keeps its futures. Only a run that needs a turn while that lane is
+//!   busy is replayed elsewhere.
+
+mod costs;
+mod lane;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use musher_storage::RunKey;
+
+use self::costs::{SlowWorkflows, Turn, is_long_replay};
+use self::lane::{Done, Lane, LaneId, Runner, Seat};
+use super::inbox::Inbox;
+use crate::model::maps::SerialMap;
+use crate::model::{Stall, invariant};
+use crate::workflow::{Activation, Task, Verdict};
+
+/// The lanes that take costly runs, and the former driver threads that are kept. Blocked ones do
+/// not count.
+const LANES_MAX: usize = 8;
+/// How long the driver waits for a side lane's turn that is likely to be short.
+const PATIENCE: Duration = Duration::from_millis(20);
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) struct Lanes {
+    inbox: Arc<Inbox>,
+    /// The side lanes, and the driver's own.
+    lanes: BTreeMap<LaneId, Lane>,
+    own: LaneId,
+    last_id: LaneId,
+    homes: SerialMap<RunKey, Home>,
+    /// Costly turns that wait for any lane.
+    waiting: VecDeque<Activation>,
+    slow: SlowWorkflows,
+    done: (Sender<Done>, Receiver<Done>),
+    verdicts: VecDeque<(RunKey, Verdict)>,
+    last_check: Instant,
+}
+
+/// Where a run's future is.
+#[derive(Clone, Copy)]
+struct Home {
+    lane: LaneId,
+    /// Whether waiting for that lane is likely to be quicker than a replay.
+    is_costly: bool,
+}
+
+/// The driver's own thread.
+impl Lanes {
+    pub(super) fn new(inbox: Arc<Inbox>) -> Self {
+        let (lanes, own, last_id, homes, waiting, slow, verdicts) = Default::default();
+        let (done, last_check) = (unbounded(), Instant::now());
+        Self { inbox, lanes, own, last_id, homes, waiting, slow, done, verdicts, last_check }
+    }
+
+    /// Makes this thread the driver's own. The one that was, if any, is still at its task.
+    pub(super) fn settle_here(&mut self) -> Runner {
+        if let Some(turn) = self.lanes.get(&self.own).and_then(|lane| lane.turn.as_ref()) {
+            self.slow.note_overrun(turn);
+        }
+        let kept = self.side_lanes().filter(|(_, it)| !it.takes_new_runs && !it.is_busy());
+        let kept: Vec<_> = kept.map(|(id, lane)| (lane.futures, id)).collect();
+        if let Some((_, emptiest)) = kept.iter().min().filter(|_| kept.len() >= LANES_MAX) {
+            self.lanes.remove(emptiest);
+        }
+        let seat = self.add_lane();
+        self.own = self.last_id;
+        Runner::new(seat)
+    }
+
+    /// Gives back what is to be performed on this thread, and then given to
+    /// [`finish`](Self::finish). If the run must be `alone`, its verdict is waited for.
+    pub(super) fn place(&mut self, task: Task, is_alone: bool) -> Option<Task> {
+        let task = match task {
+            Task::Activate(activation) => self.place_turn(activation, is_alone).map(Task::Activate),
+            Task::Forget(mut runs) => {
+                runs.retain(|run| self.forget(*run));
+                (!runs.is_empty()).then_some(Task::Forget(runs))
+            }
+        };
+        task.inspect(|_| self.lane(self.own).tasks_out += 1)
+    }
+
+    fn place_turn(&mut self, activation: Activation, is_alone: bool) -> Option<Activation> {
+        let (run, is_slow) = (activation.run, self.slow.contains(&activation.workflow));
+        let is_long_replay = is_long_replay(&activation);
+        let is_here = match activation.is_whole() {
+            true => !is_long_replay,
+            false => self.homes.get(&run).is_some_and(|home| home.lane == self.own),
+        };
+        if is_here && !is_slow && !is_alone {
+            self.lane(self.own).turn = Some(Turn::of(&activation, false, false));
+            return Some(activation);
+        }
+        let is_quiet = !self.is_any_side_lane_busy();
+        let is_likely_short = !is_long_replay && (is_quiet || !is_slow);
+        if self.send_aside(activation) && is_likely_short || is_alone {
+            self.wait_for(run, (!is_alone).then(|| Instant::now() + PATIENCE));
+        }
+        None
+    }
+
+    /// Says whether the future is on this thread, and otherwise has its lane drop it.
+    fn forget(&mut self, run: RunKey) -> bool {
+        let Some(Home { lane: id, .. }) = self.homes.remove(&run) else { return false };
+        let Some(lane) = self.lanes.get_mut(&id) else { return false };
+        lane.futures -= 1;
+        if id != self.own {
+            lane.send(Task::Forget(vec![run]));
+        }
+        id == self.own
+    }
+
+    pub(super) fn finish(&mut self, done: Done) {
+        let Done { lane: id, turn, has_future, took } = done;
+        let lane = self.lane(id);
+        (lane.tasks_out, lane.is_blocked) = (lane.tasks_out - 1, false);
+        match turn.map(|ended| (ended, lane.turn.take())) {
+            Some(((run, verdict), Some(turn))) => {
+                self.slow.note_turn(&turn, took);
+                self.set_home(
+                    run,
+                    has_future.then_some(Home { lane: id, is_costly: turn.is_costly }),
+                );
+                self.verdicts.push_back((run, verdict));
+            }
+            // It was blocked, and its run has been stalled for that.
+            Some(((run, _), None)) => lane.send(Task::Forget(vec![run])),
+            None => {}
+        }
+        if id != self.own {
+            self.give_next_turn(id);
+        }
+    }
+
+    fn set_home(&mut self, run: RunKey, home: Option<Home>) {
+        let old = match home {
+            Some(home) => self.homes.insert(run, home),
+            None => self.homes.remove(&run),
+        };
+        if let Some(lane) = old.and_then(|old| self.lanes.get_mut(&old.lane)) {
+            lane.futures -= 1;
+        }
+        home.into_iter().for_each(|home| self.lane(home.lane).futures += 1);
+    }
+
+    /// The verdict on this run's turn, if it has come.
+    pub(super) fn take_verdict_of(&mut self, run: RunKey) -> Option<Verdict> {
+        let place = self.verdicts.iter().rposition(|(other, _)| *other == run)?;
+        self.verdicts.remove(place).map(|(_, verdict)| verdict)
+    }
+
+    pub(super) fn take_verdict(&mut self) -> Option<(RunKey, Verdict)> {
+        self.verdicts.pop_front()
+    }
+
+    fn lane(&mut self, id: LaneId) -> &mut Lane {
+        invariant(self.lanes.get_mut(&id), "a lane stays while it is in use")
+    }
+}
+
+/// Side lanes.
+impl Lanes {
+    /// Says whether the turn has begun.
+    fn send_aside(&mut self, activation: Activation) -> bool {
+        let run = activation.run;
+        if activation.is_whole() {
+            self.waiting.push_back(activation);
+            self.start_waiting_turns();
+            return self.waiting.is_empty();
+        }
+        let is_slow = self.slow.contains(&activation.workflow);
+        let home = self.homes.get(&run).copied().filter(|home| home.lane != self.own);
+        match home.and_then(|home| Some((home, self.lanes.get_mut(&home.lane)?))) {
+            Some((home, lane)) if lane.turn.is_none() && !lane.is_blocked => {
+                lane.begin(activation, home.is_costly);
+                return true;
+            }
+            Some((home, lane)) if !lane.is_blocked && (home.is_costly || is_slow) => {
+                lane.queue.push_back(activation);
+            }
+            _ => self.verdicts.push_back((run, Verdict::FutureLost)),
+        }
+        false
+    }
+
+    fn start_waiting_turns(&mut self) {
+        while !self.waiting.is_empty()
+            && let Some(id) = self.free_lane()
+            && let Some(activation) = self.waiting.pop_front()
+        {
+            self.lane(id).begin(activation, true);
+        }
+    }
+
+    /// Costly runs get a lane each while there are enough, so that they seldom wait for each other.
+    fn free_lane(&mut self) -> Option<LaneId> {
+        let open = || self.side_lanes().filter(|(_, it)| it.takes_new_runs && !it.is_blocked);
+        let idle = open().filter(|(_, it)| !it.is_busy()).map(|(id, it)| (it.futures, id)).min();
+        match idle {
+            Some((0, id)) => Some(id),
+            _ if open().count() >= LANES_MAX => idle.map(|(_, id)| id),
+            _ => self.spawn_lane(),
+        }
+    }
+
+    fn spawn_lane(&mut self) -> Option<LaneId> {
+        let seat = self.add_lane();
+        self.lane(self.last_id).takes_new_runs = true;
+        let spawned = super::threads::spawn("lane", move || Runner::new(seat).serve(None));
+        spawned.map(|_| self.last_id).map_err(|error| self.inbox.fail(error)).ok()
+    }
+
+    fn add_lane(&mut self) -> Seat {
+        self.last_id += 1;
+        let (lane, seat) = Lane::new(self.last_id, self.done.0.clone(), self.inbox.clone());
+        self.lanes.insert(self.last_id, lane);
+        seat
+    }
+
+    /// New runs go first, since a lane's own could keep it from them for ever.
+    fn give_next_turn(&mut self, id: LaneId) {
+        self.start_waiting_turns();
+        let lane = self.lane(id);
+        if lane.turn.is_none()
+            && let Some(activation) = lane.queue.pop_front()
+        {
+            lane.begin(activation, true);
+        }
+        if !lane.is_busy() && lane.futures == 0 {
+            self.lanes.remove(&id);
+        }
+    }
+
+    fn wait_for(&mut self, run: RunKey, deadline: Option<Instant>) {
+        while !self.verdicts.iter().any(|(other, _)| *other == run) && !self.inbox.has_failed() {
+            match self.done.1.recv_deadline(deadline.unwrap_or(self.last_check + CHECK_INTERVAL)) {
+                Ok(done) => self.finish(done),
+                Err(_) if deadline.is_some() => return,
+                Err(_) => self.check_lanes(),
+            }
+        }
+    }
+
+    /// Takes in what side lanes have finished, and notices those that are blocked.
+    pub(super) fn poll(&mut self) {
+        while self.lanes.len() > 1
+            && let Ok(done) = self.done.1.try_recv()
+        {
+            self.finish(done);
+        }
+        if self.next_check().is_some_and(|time| time <= Instant::now()) {
+            self.check_lanes();
+        }
+    }
+
+    pub(super) fn next_check(&self) -> Option<Instant> {
+        self.is_any_side_lane_busy().then(|| self.last_check + CHECK_INTERVAL)
+    }
+
+    fn check_lanes(&mut self) {
+        self.last_check = Instant::now();
+        for (_, lane) in self.lanes.iter_mut().filter(|(id, _)| **id != self.own) {
+            if lane.check() {
+                let stalled =
+                    lane.turn.take().map(|it| (it.run, Verdict::Stalled(Stall::blocked())));
+                self.verdicts.extend(stalled);
+                self.verdicts.extend(lane.queue.drain(..).map(|it| (it.run, Verdict::FutureLost)));
+            }
+        }
+        self.start_waiting_turns();
+    }
+
+    fn is_any_side_lane_busy(&self) -> bool {
+        self.side_lanes().any(|(_, lane)| lane.is_busy() && !lane.is_blocked)
+    }
+
+    fn side_lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
+        self.lanes.iter().map(|(id, lane)| (*id, lane)).filter(|(id, _)| *id != self.own)
+    }
+}
