@@ -118,6 +118,8 @@ mod docs {
     struct Readme;
     #[doc = include_str!("../../docs/writing.md")]
     struct Writing;
+    #[doc = include_str!("../../docs/values.md")]
+    mod values {}
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
     #[doc = include_str!("../../docs/upgrading.md")]

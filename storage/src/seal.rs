@@ -12,6 +12,9 @@ use crate::{Blob, RunKey};
 /// A checksum, the length of the body, and its length once expanded (0 if not compressed).
 pub(crate) const HEADER_BYTES: usize = 24;
 
+/// Set in the expanded length if the body is a block of LZ4, and not a frame of zstd.
+const IS_LZ4: u64 = 1 << 63;
+
 /// Below this size, compression costs more than it saves.
 const WORTH_COMPRESSING: usize = 512;
 
@@ -38,7 +41,7 @@ pub(crate) fn seal(place: u64, contents: &[u8], effort: Effort) -> (u64, Vec<u8>
         Some(Ok(smaller)) if smaller.len() < contents.len() => (&smaller[..], contents.len()),
         _ => (contents, 0),
     };
-    wrap(place, expanded, |out| {
+    wrap(place, expanded as u64, |out| {
         out.reserve_exact(body.len());
         out.put_raw(body);
     })
@@ -49,10 +52,10 @@ pub(crate) fn seal_in_place(place: u64, write: impl FnOnce(&mut Vec<u8>)) -> (u6
     wrap(place, 0, write)
 }
 
-fn wrap(place: u64, expanded: usize, write_body: impl FnOnce(&mut Vec<u8>)) -> (u64, Vec<u8>) {
+fn wrap(place: u64, expanded: u64, write_body: impl FnOnce(&mut Vec<u8>)) -> (u64, Vec<u8>) {
     let mut sealed = vec![0; HEADER_BYTES];
     write_body(&mut sealed);
-    let lengths = [sealed.len() - HEADER_BYTES, expanded].map(|it| (it as u64).to_le_bytes());
+    let lengths = [(sealed.len() - HEADER_BYTES) as u64, expanded].map(u64::to_le_bytes);
     sealed[8..HEADER_BYTES].copy_from_slice(lengths.as_flattened());
     let checksum = xxh3_64_with_seed(&sealed[8..], place);
     sealed[..8].copy_from_slice(&checksum.to_le_bytes());
@@ -60,12 +63,16 @@ fn wrap(place: u64, expanded: usize, write_body: impl FnOnce(&mut Vec<u8>)) -> (
 }
 
 /// Seals a blob for its run and number.
+///
+/// LZ4 does nearly as well as zstd on JSON, in a third of the time. It does little for prose, and
+/// nothing for base64, whose letters zstd packs back into the bytes that they stand for.
 pub(crate) fn seal_blob(blob: &Blob) -> Vec<u8> {
-    /// In less than this, the tables that thorough compression builds cost more than they save.
-    const WORTH_THOROUGHNESS: usize = 8 << 10;
-    let effort =
-        if blob.bytes.len() < WORTH_THOROUGHNESS { Effort::Quick } else { Effort::Thorough };
-    seal(place_of_blob(blob.run, blob.number), &blob.bytes, effort).1
+    let (place, length) = (place_of_blob(blob.run, blob.number), blob.bytes.len());
+    let compressed = lz4_flex::block::compress(&blob.bytes);
+    if compressed.len() > length / 3 * 2 {
+        return seal(place, &blob.bytes, Effort::Thorough).1;
+    }
+    wrap(place, length as u64 | IS_LZ4, |out| out.put_raw(&compressed)).1
 }
 
 pub(crate) fn unseal_blob(run: RunKey, number: u32, sealed: &[u8]) -> Result<Vec<u8>, Malformed> {
@@ -112,8 +119,13 @@ pub(crate) fn unseal(place: u64, sealed: &[u8]) -> Result<Vec<u8>, Malformed> {
         return Ok(body.to_vec());
     }
     let mut contents = Vec::new();
-    let length = header.expanded_bytes.try_into().map_err(|_| Malformed)?;
+    let length = (header.expanded_bytes & !IS_LZ4).try_into().map_err(|_| Malformed)?;
     contents.try_reserve_exact(length).map_err(|_| Malformed)?;
-    let found = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(body, &mut contents));
-    found.is_ok_and(|found| found == length).then_some(contents).ok_or(Malformed)
+    let found = if header.expanded_bytes & IS_LZ4 == 0 {
+        DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(body, &mut contents)).ok()
+    } else {
+        contents.resize(length, 0);
+        lz4_flex::block::decompress_into(body, &mut contents).ok()
+    };
+    (found == Some(length)).then_some(contents).ok_or(Malformed)
 }

@@ -3,7 +3,7 @@
 //! Runs share nothing with each other, so a purge needs no counting.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
@@ -30,8 +30,13 @@ pub(crate) struct ValueIndex {
 struct Tables {
     next_blob: u32,
     chunks: FxHashMap<Digest, Extent>,
-    /// By their [identity](Large::identity).
-    recent: VecDeque<(Digest, Arc<Reference>)>,
+    recent: VecDeque<Recent>,
+}
+
+struct Recent {
+    identity: Digest,
+    copy: Weak<Large>,
+    reference: Arc<Reference>,
 }
 
 /// Lends a value's bytes to its blobs.
@@ -63,15 +68,21 @@ impl ValueIndex {
         value: &Arc<Large>,
         add: impl FnMut(u32, Bytes),
     ) -> Arc<Reference> {
-        let (tables, identity) = (self.tables.get_or_insert_default(), value.identity());
-        if let Some((_, earlier)) = tables.recent.iter().find(|(other, _)| *other == identity) {
-            return earlier.clone();
+        let tables = self.tables.get_or_insert_default();
+        if let Some(earlier) = tables.recent.iter().find(|earlier| earlier.is(value)) {
+            return earlier.reference.clone();
         }
         let mut reference = tables.add(value, add);
         let new_chunks = std::mem::take(&mut reference.new_chunks);
         tables.recent.truncate(RECENT_MAX - 1);
-        tables.recent.push_front((identity, Arc::new(reference.clone())));
-        Arc::new(Reference { new_chunks, ..reference })
+        let (identity, copy, reference) =
+            (value.identity(), Arc::downgrade(value), Arc::new(reference));
+        tables.recent.push_front(Recent { identity, copy, reference: reference.clone() });
+        if new_chunks.is_empty() {
+            reference
+        } else {
+            Arc::new(Reference { new_chunks, ..Reference::clone(&reference) })
+        }
     }
 
     /// How many blobs the run has.
@@ -81,6 +92,16 @@ impl ValueIndex {
 
     pub(crate) fn memory_bytes(&self) -> usize {
         self.tables.as_ref().map_or(0, |it| CHUNK_BYTES * (it.chunks.len() + 2 * RECENT_MAX))
+    }
+}
+
+impl Recent {
+    /// A result that is passed straight on is still in memory, and comparing is quicker than hashing.
+    fn is(&self, value: &Large) -> bool {
+        match self.copy.upgrade().filter(|_| !value.is_coded()) {
+            Some(copy) => copy.bytes() == value.bytes(),
+            None => self.identity == value.identity(),
+        }
     }
 }
 

@@ -2,11 +2,19 @@
 
 use std::cell::Cell;
 use std::io;
+use std::mem::take;
 
 use serde::de::DeserializeOwned;
 use serde::ser::{self, Error as _, Serialize, Serializer};
 use serde_json::Error;
 use serde_json::ser::Formatter;
+
+const SPARE_BYTES_MAX: usize = 256 << 10;
+
+thread_local! {
+    /// A buffer that has served before. Growing a new one for each value costs more than a copy.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 /// A value as JSON.
 pub(crate) struct Json {
@@ -18,7 +26,7 @@ pub(crate) struct Json {
 impl Json {
     /// serde_json writes all that it loses as `null`, so only a value with one is searched.
     pub(crate) fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
-        let (mut bytes, mut has_null) = (Vec::with_capacity(128), false);
+        let (mut bytes, mut has_null) = (SPARE.try_with(Cell::take).unwrap_or_default(), false);
         let formatter = NoticeNull(&mut has_null);
         value.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, formatter))?;
         let hidden_somes = if has_null { search(value)? } else { 0 };
@@ -51,6 +59,31 @@ impl Json {
                 "it holds a `Some` of null, such as `Some(None)`, `Some(())` or `Some(Value::Null)`, \
                  which would read back as `None`; use an enum or a `bool`",
             )),
+        }
+    }
+}
+
+impl AsRef<[u8]> for Json {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl From<Json> for Vec<u8> {
+    fn from(mut json: Json) -> Self {
+        if json.bytes.capacity() > SPARE_BYTES_MAX {
+            take(&mut json.bytes)
+        } else {
+            json.bytes.clone()
+        }
+    }
+}
+
+impl Drop for Json {
+    fn drop(&mut self) {
+        if self.bytes.capacity() <= SPARE_BYTES_MAX {
+            self.bytes.clear();
+            _ = SPARE.try_with(|spare| spare.set(take(&mut self.bytes)));
         }
     }
 }

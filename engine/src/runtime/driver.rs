@@ -123,9 +123,9 @@ impl Driver {
                 let (driver, done) = watch.guard(self, || runner.perform(task));
                 let Some(driver) = driver else { return runner.serve(Some(done)) };
                 self = driver;
-                let run = done.run();
-                self.lanes.finish(done);
-                run.into_iter().for_each(|run| self.end_or_delay_turn(run));
+                if let Some((run, verdict)) = self.lanes.finish(done) {
+                    self.shard.handle_verdict(run, verdict);
+                }
             }
             if !self.next_input() {
                 break;

@@ -12,10 +12,13 @@ use super::cache::RunCache;
 use super::dedup::awaits_a_sender;
 use crate::commit::{Log, Responder};
 use crate::model::Error;
-use crate::projection::{RunInfo, Target};
+use crate::projection::{Run, RunInfo, Target};
 use crate::registry::Registry;
 
 const PURGES_PER_COMMIT: usize = 1024;
+/// A sweep looks at this many runs in each commit, and more if more have ended, so that it keeps up
+/// and yet delays no commit by much.
+const SWEPT_PER_COMMIT: usize = 64;
 /// Nothing tells a shard that a sender in another partition is done, so it looks again this often.
 const SENDER_PAUSE: Duration = Duration::from_millis(100);
 
@@ -32,6 +35,12 @@ struct Rule {
     /// `None` while time alone will make none of the workflow's runs ready to go.
     next_sweep: Option<Timestamp>,
     cursor: Option<Cursor>,
+    /// No finished run that is left has a lower key. Beginning there spares a sweep the rows of all
+    /// that have gone, which a store may keep for a while.
+    lowest: RunKey,
+    /// For each commit that may not be durable yet, the lowest run that it ends.
+    unlisted: VecDeque<(u64, RunKey)>,
+    ended_since_page: usize,
     /// The first time at which a run that this sweep has left may be ready.
     next_ready: Option<Timestamp>,
     /// Whether a run was left because an earlier run of its id is still there.
@@ -65,6 +74,9 @@ impl Retention {
                 age: def.retention?,
                 next_sweep: Some(now),
                 cursor: None,
+                lowest: RunKey(0),
+                unlisted: VecDeque::new(),
+                ended_since_page: 0,
                 next_ready: None,
                 is_held_up: false,
             })
@@ -72,9 +84,17 @@ impl Retention {
         Self { rules: rules.collect(), purges: VecDeque::new(), spent_commit: 0 }
     }
 
-    pub(super) fn note_closed(&mut self, workflow: &str, now: Timestamp) {
-        if let Some(rule) = self.rules.iter_mut().find(|rule| *rule.workflow == *workflow) {
-            rule.look_again(now + rule.age.max(rule.pause()));
+    pub(super) fn note_closed(&mut self, run: &Run, now: Timestamp, log: &Log) {
+        let Some(rule) = self.rules.iter_mut().find(|it| it.workflow == run.start.workflow) else {
+            return;
+        };
+        rule.look_again(now + rule.age.max(rule.pause()));
+        (rule.lowest, rule.ended_since_page) =
+            (rule.lowest.min(run.key), rule.ended_since_page + 1);
+        rule.unlisted.retain(|(commit, _)| !log.is_durable(*commit));
+        match rule.unlisted.back_mut().filter(|(commit, _)| *commit == log.number()) {
+            Some((_, lowest)) => *lowest = run.key.min(*lowest),
+            None => rule.unlisted.push_back((log.number(), run.key)),
         }
     }
 
@@ -91,6 +111,18 @@ impl Rule {
         for time in [&mut self.next_sweep, &mut self.next_ready] {
             *time = Some(time.map_or(by, |time| time.min(by)));
         }
+    }
+
+    /// Gives the place to begin after.
+    fn begin_sweep(&mut self, now: Timestamp, log: &Log) -> Option<Cursor> {
+        // Runs that have ended in commits still on their way are not listed yet.
+        let has_unlisted = log.is_writing() || !log.is_blank();
+        (self.next_ready, self.is_held_up) = (has_unlisted.then_some(now), false);
+        self.ended_since_page = 0;
+        let unlisted = self.unlisted.iter().filter(|(commit, _)| !log.is_durable(*commit));
+        let next_lowest = unlisted.map(|(_, run)| *run).min().unwrap_or(RunKey(u64::MAX));
+        let RunKey(lowest) = std::mem::replace(&mut self.lowest, next_lowest);
+        Some(Cursor::new("", RunKey(lowest.checked_sub(1)?)))
     }
 
     /// The least time between sweeps, and so about how long a run may outstay its age.
@@ -171,6 +203,7 @@ impl Retention {
         if let Err(error) = self.sweep_page(&mut rule, runs) {
             tracing::error!(%error, workflow = &*rule.workflow, "old runs could not be listed for deletion");
             (rule.cursor, rule.next_sweep) = (None, Some(runs.now + rule.pause()));
+            rule.lowest = RunKey(0);
         }
         self.rules.push(rule);
         if self.spent_commit == runs.log.number() {
@@ -182,19 +215,15 @@ impl Retention {
     /// Goes through the finished runs by age, as far as the first that began too late to be old.
     fn sweep_page(&mut self, rule: &mut Rule, runs: &mut Runs<'_>) -> Result<(), Error> {
         let (mut filter, now) = (rule.finished_runs(), runs.now);
-        filter.after = rule.cursor.take();
-        if filter.after.is_none() {
-            // Runs that have ended in commits still on their way are not listed yet.
-            let has_unlisted = runs.log.is_writing() || !runs.log.is_blank();
-            (rule.next_ready, rule.is_held_up) = (has_unlisted.then_some(now), false);
-        }
-        let page = runs.log.list(&filter, PURGES_PER_COMMIT)?;
+        filter.after = rule.cursor.take().or_else(|| rule.begin_sweep(now, runs.log));
+        let count = SWEPT_PER_COMMIT + 2 * std::mem::take(&mut rule.ended_since_page);
+        let page = runs.log.list(&filter, count.min(PURGES_PER_COMMIT))?;
         rule.cursor = page.next;
         for run in page.runs {
             let old_at = run.closed_at.unwrap_or(run.started_at) + rule.age;
             if run.started_at + rule.age > now {
                 rule.look_again(run.started_at + rule.age);
-                rule.cursor = None;
+                (rule.cursor, rule.lowest) = (None, rule.lowest.min(run.key));
                 break;
             } else if old_at > now || !runs.may_go(&run) {
                 rule.look_again(old_at);
@@ -203,7 +232,9 @@ impl Retention {
             } else {
                 runs.delete(run.key);
                 self.spent_commit = runs.log.number();
+                continue;
             }
+            rule.lowest = rule.lowest.min(run.key);
         }
         if rule.cursor.is_none() {
             rule.next_sweep = rule.next_ready.map(|time| time.max(now + rule.pause()));

@@ -154,7 +154,7 @@ impl Shard {
             Effect::Resumed => self.recovery.forget(state.key),
             Effect::Closed => {
                 self.recovery.forget(state.key);
-                self.retention.note_closed(&state.start.workflow, self.clock.now);
+                self.retention.note_closed(state, self.clock.now, &self.log);
                 self.observers.notify_waiters(state, &mut self.log);
             }
             Effect::Continue(next) => self.continue_as_new(state, *next),

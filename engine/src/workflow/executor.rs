@@ -1,6 +1,7 @@
 //! The cache of futures.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -88,16 +89,17 @@ impl Executor {
             activation;
         let Activation { run, id, events, keep, probe, .. } = activation;
         let turn = Turn { seen, length, now, mode, cut_at, set_aside, lists_unread };
-        let cached = self.instances.remove(&run);
-        let mut instance = match (events.first(), cached) {
-            (Some((_, Event { kind: EventKind::Started(start), .. })), _) => {
+        let instance = match (events.first(), self.instances.entry(run)) {
+            (Some((_, Event { kind: EventKind::Started(start), .. })), entry) => {
                 let script = Script::new(self.env.clone(), run, id, start, turn);
                 let workflow = self.workflows.code.get(&*start.workflow).cloned();
                 let waker = RunWaker::new(run, self.alarm.clone());
-                Instance::new(script, workflow, start.input.clone(), waker)
+                entry
+                    .insert_entry(Instance::new(script, workflow, start.input.clone(), waker))
+                    .into_mut()
             }
-            (_, Some(instance)) => instance,
-            (_, None) => return Verdict::FutureLost,
+            (_, Entry::Occupied(entry)) => entry.into_mut(),
+            (_, Entry::Vacant(_)) => return Verdict::FutureLost,
         };
         let (verdict, alive) = match (instance.advance(events, turn), probe) {
             (Err(stall), _) => (Verdict::Stalled(stall), false),
@@ -110,8 +112,8 @@ impl Executor {
                 (Verdict::Answered { answer, kept: keep && sound }, sound)
             }
         };
-        if keep && alive {
-            self.instances.insert(run, instance);
+        if !(keep && alive) {
+            self.instances.remove(&run);
         }
         verdict
     }

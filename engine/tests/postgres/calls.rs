@@ -176,3 +176,30 @@ async fn an_engine_opens_and_closes_inside_a_runtime() -> Outcome {
     assert_eq!(engine.run(FLOW, "run", 1).await?, 2);
     Ok(engine.shutdown(MINUTE)?)
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn large_values_cross_engines_and_partitions_and_go_with_their_runs() -> Outcome {
+    const PARENT: Workflow<String, String> = Workflow::new("parent");
+    const DOUBLE: Workflow<String, String> = Workflow::new("double");
+    const LAST: Signal<String> = Signal::new("last");
+    let text = |id: &str| format!("{id} ").repeat(1000);
+    let schema = Schema::new();
+    let [a, b] = schema.pair(|| {
+        let code = Engine::builder().workflow(DOUBLE, |_, text| async move { Ok(text.repeat(2)) });
+        code.workflow(PARENT, |ctx, text| async move {
+            Ok(ctx.child(DOUBLE, text).await? + &ctx.receive(LAST).await?)
+        })
+    });
+    for_all(|id| a.start(PARENT, &id, text(&id)))?;
+    for_all(|id| b.by_id(&id).signal(LAST, text(&id)))?;
+    let results = for_all(|id| a.handle(PARENT, id).result())?;
+    assert!(results.into_iter().eq(ids().map(|id| text(&id).repeat(3))));
+    assert_ne!(schema.sql("SELECT count(*) FROM blobs"), "0");
+
+    for run in a.list(Filter::all(), 1000).wait()?.runs {
+        b.by_id(run.id).purge().wait()?;
+    }
+    assert_eq!(schema.sql("SELECT count(*) FROM blobs"), "0");
+    Ok(())
+}

@@ -87,17 +87,17 @@ impl Payloads {
             let shown = shown.map(|text| format!(" (it was {text:.1000})")).unwrap_or_default();
             return Err(bad_value(&what, "encode", format!("{cause}{shown}")));
         }
-        let json = json.bytes;
-        if json.len() > self.bytes_max {
-            return Err(Error::too_large(what, json.len(), self.bytes_max, "value_bytes"));
+        if json.bytes.len() > self.bytes_max {
+            return Err(Error::too_large(what, json.bytes.len(), self.bytes_max, "value_bytes"));
         }
         let Some(codec) = &self.codec else { return Ok(Payload::new(json)) };
-        let coded = apply(|| codec.encode(&json)).map_err(|e| bad_value(what, "encode", e))?;
+        let coded =
+            apply(|| codec.encode(&json.bytes)).map_err(|e| bad_value(what, "encode", e))?;
         let coded = [&[CODED], &coded[..]].concat();
         if coded.len() < LARGE_BYTES {
             return Ok(Payload::new(coded));
         }
-        Ok(Payload(Form::Large(Large::new(coded, Some(Digest::of(&json))))))
+        Ok(Payload(Form::Large(Large::new(coded, Some(Digest::of(&json.bytes))))))
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(

@@ -32,12 +32,16 @@ const CODED: u8 = 0;
 /// Below this size, a reference and its row would cost about as much as they save.
 const LARGE_BYTES: usize = 1 << 10;
 
+const TINY_BYTES: usize = 22;
+
 /// A value in a history. It prints as its JSON.
 #[derive(Clone)]
 pub struct Payload(Form);
 
 #[derive(Clone)]
 enum Form {
+    /// Its length and bytes. Numbers and `null` are common, and so cost no allocation.
+    Tiny(u8, [u8; TINY_BYTES]),
     Small(Arc<[u8]>),
     Large(Arc<Large>),
     Stored(Arc<Stored>),
@@ -65,46 +69,48 @@ impl Payload {
     }
 
     fn new(bytes: impl AsRef<[u8]> + Into<Vec<u8>>) -> Self {
-        if bytes.as_ref().len() < LARGE_BYTES {
-            return Self(Form::Small(bytes.as_ref().into()));
-        }
-        Self(Form::Large(Large::new(bytes.into(), None)))
+        Self(match bytes.as_ref().len() {
+            length @ ..=TINY_BYTES => {
+                let mut tiny = [0; TINY_BYTES];
+                tiny[..length].copy_from_slice(bytes.as_ref());
+                Form::Tiny(length as u8, tiny)
+            }
+            length if length < LARGE_BYTES => Form::Small(bytes.as_ref().into()),
+            _ => Form::Large(Large::new(bytes.into(), None)),
+        })
     }
 
     pub(crate) fn null() -> Self {
         Self::new(b"null")
     }
 
-    pub(crate) fn len(&self) -> usize {
+    /// Its bytes if they are in memory, and otherwise where they are.
+    fn bytes(&self) -> Result<&[u8], &Stored> {
         match &self.0 {
-            Form::Small(bytes) => bytes.len(),
-            Form::Large(large) => large.bytes().len(),
-            Form::Stored(stored) => stored.reference.length,
+            Form::Tiny(length, bytes) => Ok(&bytes[..usize::from(*length)]),
+            Form::Small(bytes) => Ok(bytes),
+            Form::Large(large) => Ok(large.bytes()),
+            Form::Stored(stored) => Err(stored),
         }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.bytes().map_or_else(|stored| stored.reference.length, <[u8]>::len)
     }
 
     pub(crate) fn is_coded(&self) -> bool {
-        match &self.0 {
-            Form::Small(bytes) => bytes.starts_with(&[CODED]),
-            Form::Large(large) => large.is_coded(),
-            Form::Stored(stored) => stored.reference.is_coded,
-        }
+        self.bytes().map_or_else(|stored| stored.reference.is_coded, |it| it.starts_with(&[CODED]))
     }
 
     fn contents(&self) -> Result<Contents<'_>, Error> {
-        Ok(match &self.0 {
-            Form::Small(bytes) => Contents::Borrowed(bytes),
-            Form::Large(large) => Contents::Borrowed(large.bytes()),
-            Form::Stored(stored) => Contents::Shared(stored.read()?),
-        })
+        match self.bytes() {
+            Ok(bytes) => Ok(Contents::Borrowed(bytes)),
+            Err(stored) => stored.read().map(Contents::Shared),
+        }
     }
 
     fn digest(&self) -> Option<Digest> {
-        match &self.0 {
-            Form::Small(_) => None,
-            Form::Large(large) => Some(large.digest()),
-            Form::Stored(stored) => Some(stored.reference.digest),
-        }
+        self.reference().map(|it| it.digest).or_else(|| Some(self.as_large()?.digest()))
     }
 }
 
@@ -195,7 +201,7 @@ impl Payload {
 
     /// Undoes [`placeholder`](Self::placeholder).
     pub(super) fn parse_placeholder(&mut self) -> Result<(), String> {
-        let reference = Reference::decode(&self.contents().map_err(|it| it.to_string())?)?;
+        let reference = self.bytes().map_or(Ok(None), Reference::decode)?;
         if let Some(reference) = reference.map(Arc::new) {
             self.0 = Form::Stored(Arc::new(Stored { reference, source: None, copy: Weak::new() }));
         }
@@ -225,11 +231,11 @@ impl Deref for Contents<'_> {
     }
 }
 
-/// Large values are compared by their digests, so neither is read.
+/// A stored value is compared by its digest, and so is not read.
 impl PartialEq for Payload {
     fn eq(&self, other: &Self) -> bool {
-        match (&self.0, &other.0) {
-            (Form::Small(own), Form::Small(others)) => own == others,
+        match (self.bytes(), other.bytes()) {
+            (Ok(own), Ok(others)) => own == others,
             _ => self.len() == other.len() && self.digest() == other.digest(),
         }
     }

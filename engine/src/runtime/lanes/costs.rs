@@ -29,13 +29,21 @@ pub(super) struct Turn {
     pub(super) workflow: Arc<str>,
     /// Whether its length is that of a history, which is no fault of the code.
     pub(super) is_long_replay: bool,
+    pub(super) is_whole: bool,
     pub(super) is_costly: bool,
 }
 
 impl Turn {
     pub(super) fn of(activation: &Activation, is_long_replay: bool, is_costly: bool) -> Self {
         let (id, workflow) = (activation.id.clone(), activation.workflow.clone());
-        Self { run: activation.run, id, workflow, is_long_replay, is_costly }
+        Self {
+            run: activation.run,
+            id,
+            workflow,
+            is_long_replay,
+            is_whole: activation.is_whole(),
+            is_costly,
+        }
     }
 }
 

@@ -60,12 +60,6 @@ pub(super) struct Lane {
     pub(super) is_blocked: bool,
 }
 
-impl Done {
-    pub(crate) fn run(&self) -> Option<RunKey> {
-        self.turn.as_ref().map(|(run, _)| *run)
-    }
-}
-
 impl Lane {
     pub(super) fn new(id: LaneId, done: Sender<Done>, inbox: Arc<Inbox>) -> (Self, Seat) {
         let ((tasks, queued), progress) = (unbounded(), Arc::<Progress>::default());

@@ -121,26 +121,28 @@ impl Lanes {
         id == self.own
     }
 
-    pub(super) fn finish(&mut self, done: Done) {
-        let Done { lane: id, turn, has_future, took } = done;
-        let lane = self.lane(id);
+    /// Hears of the end of a task, and gives its verdict if the shard is waiting for one.
+    pub(super) fn finish(&mut self, done: Done) -> Option<(RunKey, Verdict)> {
+        let lane = self.lane(done.lane);
         (lane.tasks_out, lane.is_blocked) = (lane.tasks_out - 1, false);
-        match turn.map(|ended| (ended, lane.turn.take())) {
-            Some(((run, verdict), Some(turn))) => {
-                self.slow.note_turn(&turn, took);
-                self.set_home(
-                    run,
-                    has_future.then_some(Home { lane: id, is_costly: turn.is_costly }),
-                );
-                self.verdicts.push_back((run, verdict));
-            }
+        let run = done.turn.as_ref()?.0;
+        let Some(turn) = lane.turn.take() else {
             // It was blocked, and its run has been stalled for that.
-            Some(((run, _), None)) => lane.send(Task::Forget(vec![run])),
-            None => {}
+            lane.send(Task::Forget(vec![run]));
+            return None;
+        };
+        self.slow.note_turn(&turn, done.took);
+        if turn.is_whole || !done.has_future {
+            let home = Home { lane: done.lane, is_costly: turn.is_costly };
+            self.set_home(run, done.has_future.then_some(home));
         }
-        if id != self.own {
-            self.give_next_turn(id);
-        }
+        done.turn
+    }
+
+    fn finish_aside(&mut self, done: Done) {
+        let (lane, verdict) = (done.lane, self.finish(done));
+        self.verdicts.extend(verdict);
+        self.give_next_turn(lane);
     }
 
     fn set_home(&mut self, run: RunKey, home: Option<Home>) {
@@ -245,7 +247,7 @@ impl Lanes {
     fn wait_for(&mut self, run: RunKey, deadline: Option<Instant>) {
         while !self.verdicts.iter().any(|(other, _)| *other == run) && !self.inbox.has_failed() {
             match self.done.1.recv_deadline(deadline.unwrap_or(self.last_check + CHECK_INTERVAL)) {
-                Ok(done) => self.finish(done),
+                Ok(done) => self.finish_aside(done),
                 Err(_) if deadline.is_some() => return,
                 Err(_) => self.check_lanes(),
             }
@@ -257,7 +259,7 @@ impl Lanes {
         while self.lanes.len() > 1
             && let Ok(done) = self.done.1.try_recv()
         {
-            self.finish(done);
+            self.finish_aside(done);
         }
         if self.next_check().is_some_and(|time| time <= Instant::now()) {
             self.check_lanes();
