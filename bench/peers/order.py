@@ -4,7 +4,7 @@ import random
 from typing import TypedDict
 
 ITEMS = 18
-WORDS = "steel cotton garden portable blue kitchen oak wireless lamp chair bottle cable".split()
+WORDS = ["steel", "cotton", "garden", "portable", "blue", "kitchen", "oak", "wireless", "lamp"]
 
 
 class Item(TypedDict):

@@ -100,7 +100,9 @@ def soak(machine: Machine) -> str:
     minutes = report.table(["Minute", *map(str, range(1, SOAK_MINUTES + 1))], rows)
     latency = STEADY.format_map({key: shown(value) for key, value in figures.items()})
     ratio = number(figures["p99_ms"] / short["p99_ms"])
-    return f"`load {SOAK}`: {latency}.\nThat is {ratio} times the p99 of `load {SHORT}`.\n\n{minutes}"
+    return (
+        f"`load {SOAK}`: {latency}.\nThat is {ratio} times the p99 of `load {SHORT}`.\n\n{minutes}"
+    )
 
 
 def shown(value: object) -> str:

@@ -119,7 +119,7 @@ mod docs {
     #[doc = include_str!("../../docs/writing.md")]
     struct Writing;
     #[doc = include_str!("../../docs/values.md")]
-    mod values {}
+    struct Values;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
     #[doc = include_str!("../../docs/upgrading.md")]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use musher_storage::Timestamp;
+use musher_storage::{Status, Timestamp};
 
 use crate::commit::Responder;
 use crate::model::budget::HeldInput;
@@ -156,6 +156,11 @@ impl RunState {
 
     pub(crate) fn is_having_turn(&self) -> bool {
         self.code.turn.is_some()
+    }
+
+    /// A question that waited while the events before it made the run continue as new.
+    pub(crate) fn take_question_for_successor(&mut self) -> Option<Asked> {
+        self.code.asked.take_if(|_| self.projection.status() == Status::Continued).map(|it| *it)
     }
 
     /// Returns whether the executor had one.

@@ -25,8 +25,7 @@ const FUTURE_BYTES: usize = 1500;
 pub(super) struct CachedRun {
     pub(super) state: RunState,
     pub(super) values: ValueIndex,
-    /// What it has been counted as in the budget, and how much of that is for its future.
-    size: (usize, usize),
+    size: Size,
     /// Its messages numbered below this have been posted.
     pub(super) posted: u32,
     /// Whether it waits for the executor.
@@ -37,6 +36,13 @@ pub(super) struct CachedRun {
     /// The changing parts of its summary, as last written.
     summarised: Option<(Status, Option<Timestamp>, Detail)>,
     filed: Filed,
+}
+
+/// What a run is counted as in the budget.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Size {
+    total: usize,
+    future: usize,
 }
 
 /// A run is taken out of here while it is worked on, and put back afterwards.
@@ -81,16 +87,16 @@ impl CachedRun {
     }
 
     /// Nothing shows what a future holds, but code seldom keeps much more than its largest value.
-    fn estimate_size(&self) -> (usize, usize) {
+    fn estimate_size(&self) -> Size {
         let future = if self.is_recent { FUTURE_BYTES + self.values.largest } else { 0 };
         let operations = OPERATION_BYTES * self.state.operations.len();
-        (RUN_BYTES + operations + self.values.memory_bytes() + future, future)
+        Size { total: RUN_BYTES + operations + self.values.memory_bytes() + future, future }
     }
 }
 
 impl Drop for RunCache {
     fn drop(&mut self) {
-        self.budget.recount(self.runs.values().map(|run| run.size.0).sum(), 0);
+        self.budget.recount(self.runs.values().map(|run| run.size.total).sum(), 0);
     }
 }
 
@@ -182,10 +188,10 @@ impl RunCache {
                 && self.recent.len() > 1)
     }
 
-    fn recount(&mut self, old: (usize, usize), new: (usize, usize)) {
+    fn recount(&mut self, old: Size, new: Size) {
         if old != new {
-            self.budget.recount(old.0, new.0);
-            self.future_bytes = self.future_bytes + new.1 - old.1;
+            self.budget.recount(old.total, new.total);
+            self.future_bytes = self.future_bytes + new.future - old.future;
         }
     }
 
@@ -197,7 +203,7 @@ impl RunCache {
             self.leaving.push(key);
         } else if let Some(mut run) = self.runs.remove(&key) {
             self.timers.refile(key, &mut run.filed, Filed::default());
-            self.recount(run.size, (0, 0));
+            self.recount(run.size, Size::default());
             run.state.wake_at().into_iter().for_each(|time| self.timers.window.add((time, key)));
             if self.created.get(&run.state.id) == Some(&key) {
                 self.created.remove(&run.state.id);

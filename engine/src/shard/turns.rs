@@ -12,9 +12,6 @@ use crate::projection::Target;
 use crate::run::Asked;
 use crate::workflow::{Task, Verdict};
 
-/// Queries and updates that may wait for one run's code.
-const QUESTIONS_MAX: usize = 10_000;
-
 type Questions = VecDeque<(Target, Asked)>;
 
 #[derive(Default)]
@@ -23,6 +20,8 @@ pub(super) struct Turns {
     current: Option<Box<CachedRun>>,
     /// The runs whose turns the shard no longer waits for, with the questions that have come since.
     delayed: SerialMap<RunKey, Questions>,
+    /// What those questions count as, against the limit on requests.
+    question_bytes: usize,
     /// Those that waited for a turn which has now ended.
     released: Questions,
 }
@@ -69,12 +68,19 @@ impl Shard {
 
     pub(crate) fn handle_verdict(&mut self, key: RunKey, verdict: Verdict) {
         let run = self.turns.current.take().or_else(|| {
-            self.turns.released.extend(self.turns.delayed.remove(&key)?);
+            let questions = self.turns.delayed.remove(&key)?;
+            let bytes: usize = questions.iter().map(|(_, asked)| self.weigh(asked)).sum();
+            self.turns.question_bytes -= bytes;
+            self.turns.released.extend(questions);
             self.cache.take(key)
         });
         let mut run = invariant(run.filter(|it| it.state.key == key), "a verdict ends a turn");
-        let next_key = self.coming_key();
+        let (next_key, was_open) = (self.coming_key(), run.state.is_open());
         self.transact(&mut run, |txn| txn.end_turn(verdict, next_key));
+        if was_open && let Some(asked) = run.state.take_question_for_successor() {
+            let target = Target { id: run.state.id.clone(), origin: Some(run.state.origin()) };
+            self.turns.released.push_front((target, asked));
+        }
         self.put_back(run);
     }
 
@@ -85,10 +91,18 @@ impl Shard {
     /// Puts a query or an update in line. The answer comes after the run's turn.
     pub(crate) fn ask(&mut self, target: Target, asked: Asked) {
         let key = self.turns.is_any_delayed().then(|| self.resolve(&target).ok()).flatten();
+        let bytes = self.turns.question_bytes + self.weigh(&asked);
         match key.and_then(|key| self.turns.delayed.get_mut(&key)) {
-            Some(waiting) if waiting.len() < QUESTIONS_MAX => waiting.push_back((target, asked)),
+            Some(waiting) if waiting.is_empty() || bytes <= self.registry.limits.request_bytes => {
+                self.turns.question_bytes = bytes;
+                waiting.push_back((target, asked));
+            }
             Some(_) => self.reply(asked.responder, Err(Error::Overloaded)),
             None => self.ask_now(&target, asked),
         }
+    }
+
+    fn weigh(&self, asked: &Asked) -> usize {
+        self.registry.limits.weigh_request(asked.probe.input.len())
     }
 }

@@ -1,6 +1,7 @@
 //! The messages between a shard and the executor. They are plain data, and can change threads.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use musher_storage::{RunKey, Timestamp};
@@ -177,7 +178,14 @@ impl Decisions {
     /// Brings into memory the values that are to go to the next run.
     pub(crate) fn load_carried(&mut self) -> Result<(), Error> {
         let Some(Finish::Continue(next)) = &mut self.finish else { return Ok(()) };
-        next.carried.iter_mut().filter_map(EventKind::payload_mut).try_for_each(Payload::load)
+        let mut loaded = HashMap::<_, Payload>::new();
+        for value in next.carried.iter_mut().filter_map(EventKind::payload_mut) {
+            let Some(digest) = value.reference().map(|it| it.digest) else { continue };
+            loaded.get(&digest).into_iter().for_each(|equal| *value = equal.clone());
+            value.load()?;
+            loaded.insert(digest, value.clone());
+        }
+        Ok(())
     }
 }
 

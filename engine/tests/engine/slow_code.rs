@@ -150,3 +150,53 @@ fn a_long_replay_leaves_the_thread_of_the_live_runs() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_destructor_that_blocks_a_lane_stalls_none_of_its_other_runs() -> Outcome {
+    const GUARDED: Workflow<(), ()> = Workflow::new("guarded");
+    struct Guard(Gate);
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            self.0.pass();
+        }
+    }
+    let (gate, at_drop) = (Gate::new(), Gate::new());
+    let guarded = at_drop.clone();
+    let code = service(&gate, &Ledger::default()).workflow(GUARDED, move |ctx, ()| {
+        let guard = Guard(guarded.clone());
+        async move { ctx.sleep(HOUR).await.map(|()| drop(guard)) }
+    });
+    let engine = code.open_store(Arc::new(MemoryStore::new()))?;
+    let guarded = engine.start(GUARDED, "guarded", ()).wait()?;
+    let others = [engine.start(FLOW, "a", 0).wait()?, engine.start(FLOW, "b", 0).wait()?];
+    // This leaves all their futures on a side lane.
+    let slow = stop_at_gate(&engine, &gate, "slow")?;
+    gate.let_through();
+    slow.query(TOTAL, ()).wait()?;
+
+    guarded.terminate("to drop it").wait()?;
+    at_drop.await_arrival();
+    for run in others {
+        run.signal(NUMBER, 1).wait()?;
+        assert_eq!(run.result().wait()?, 2);
+        at_drop.let_through();
+    }
+    Ok(engine.health()?)
+}
+
+#[test]
+fn a_workflow_that_fills_the_lanes_leaves_some_for_long_replays() -> Outcome {
+    const LARGE: Workflow<String, usize> = Workflow::new("large");
+    let gate = Gate::new();
+    let passed = gate.clone();
+    let code = flow(move |_, number| (passed.pass(), async move { Ok(number) }).1);
+    let code = code.workflow(LARGE, |_, text| async move { Ok(text.len()) });
+    let engine = code.open_store(Arc::new(MemoryStore::new()))?;
+    // More than will ever get a lane while the gate is shut.
+    for number in 0..60 {
+        engine.start(FLOW, number.to_string(), number).wait()?;
+    }
+    assert_eq!(engine.run(LARGE, "large", "x".repeat(5 << 20)).wait()?, 5 << 20);
+    (0..60).for_each(|_| gate.let_through());
+    Ok(())
+}

@@ -62,3 +62,20 @@ fn replicas_migrate_a_published_schema_together() {
     });
     assert_eq!(sql(&url, "SELECT version FROM musher.musher_format"), "2");
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_commit_of_an_old_epoch_cannot_pass_beside_one_of_the_new() -> Outcome {
+    let url = new_database("");
+    PostgresStore::open(&url)?;
+    let commit = |scope: &str, leases: &str| {
+        let (each, none) =
+            (format!("array_fill(1, ARRAY[cardinality('{scope}'::int[])])"), ", '{}'".repeat(21));
+        let call = format!("commit_batches('{scope}', '{leases}', {each}, {each}{none})");
+        sql(&url, &format!("SET search_path = musher; SELECT coalesce({call}::text, 'fenced')"))
+    };
+    assert_eq!(commit("{3, 3}", "{0, -1}"), "fenced");
+    assert_eq!(commit("{3, 4}", "{0, -1}"), "fenced");
+    assert_eq!(commit("{3, 4}", "{0, 0}"), "true");
+    Ok(())
+}

@@ -12,7 +12,8 @@ CREATE TABLE blobs (
 ALTER TABLE blobs ALTER sealed SET STORAGE EXTERNAL;
 
 -- Applies one commit to each of these partitions, or to none of them. Returns true if they have it
--- now, false if they have neither it nor the one before, and null if any epoch is over.
+-- now, false if they have neither it nor the one before, and null if any epoch is over. A partition
+-- that is named twice has two epochs, so one of them is.
 CREATE FUNCTION commit_batches(
     scope smallint[], leases bigint[], numbers bigint[], highest_keys bigint[], notes bytea[],
     event_runs bigint[], event_positions bigint[], event_bytes bytea[],
@@ -28,8 +29,8 @@ DECLARE
     is_next boolean;
     is_done boolean;
 BEGIN
-    SELECT bool_and(epoch = leases[place]), bool_and(commits = numbers[place] - 1),
-        bool_and(commits = numbers[place])
+    SELECT bool_and(epoch = leases[place]) AND count(*) = cardinality(scope),
+        bool_and(commits = numbers[place] - 1), bool_and(commits = numbers[place])
     INTO is_held, is_next, is_done
     FROM (
         SELECT epoch, commits, array_position(scope, partition) AS place

@@ -172,12 +172,13 @@ impl Shared {
         while !self.closing.load(SeqCst) {
             // Purges free nothing until they are regrouped, and a quiet store may never fill up.
             let deadline = has_purges().then(|| Instant::now() + self.options.purge_delay);
-            let first_purge = || (deadline.is_none() && has_purges()).then_some(None);
-            let other_work = || first_purge().or_else(|| self.next_compaction().map(|_| None));
-            match self.wait_for(|| ready().map(Some).or_else(other_work), deadline)? {
-                Some(Some(frozen)) => self.regroup(frozen)?,
-                Some(None) => {}
-                None => _ = self.try_freeze(),
+            let is_first_purge = || deadline.is_none() && has_purges();
+            let has_work =
+                || ready().is_some() || is_first_purge() || self.next_compaction().is_some();
+            if self.wait_for(|| has_work().then_some(()), deadline)?.is_none() {
+                self.try_freeze();
+            } else if let Some(frozen) = ready() {
+                self.regroup(frozen)?;
             }
             if let Some(chosen) = self.next_compaction() {
                 self.compact(&chosen)?;

@@ -34,15 +34,15 @@ pub(super) struct Turn {
 }
 
 impl Turn {
-    pub(super) fn of(activation: &Activation, is_long_replay: bool, is_costly: bool) -> Self {
-        let (id, workflow) = (activation.id.clone(), activation.workflow.clone());
+    /// One that is expected to hold nobody up.
+    pub(super) fn quick(activation: &Activation) -> Self {
         Self {
             run: activation.run,
-            id,
-            workflow,
-            is_long_replay,
+            id: activation.id.clone(),
+            workflow: activation.workflow.clone(),
+            is_long_replay: false,
             is_whole: activation.is_whole(),
-            is_costly,
+            is_costly: false,
         }
     }
 }

@@ -55,32 +55,38 @@ pub(super) struct Lane {
     pub(super) queue: VecDeque<Activation>,
     /// Tasks that it has been given, and has not finished.
     pub(super) tasks_out: usize,
-    steps: u64,
-    idle_checks: u32,
-    pub(super) is_blocked: bool,
+    /// How many turns of its own runs it has taken from its queue, since a new run had its chance.
+    pub(super) own_turns: usize,
+    health: Health,
+}
+
+enum Health {
+    /// It had come this far at the last check, and has not moved for this many.
+    Sound { steps: u64, idle_checks: u32 },
+    /// By this workflow, or else by a destructor. It is given no turn until all its tasks have ended.
+    Blocked(Option<Arc<str>>),
+}
+
+impl Health {
+    const FRESH: Self = Self::Sound { steps: 0, idle_checks: 0 };
 }
 
 impl Lane {
     pub(super) fn new(id: LaneId, done: Sender<Done>, inbox: Arc<Inbox>) -> (Self, Seat) {
         let ((tasks, queued), progress) = (unbounded(), Arc::<Progress>::default());
         let seat = Seat { id, tasks: queued, done, progress: progress.clone(), inbox };
-        let (takes_new_runs, futures, turn, queue, tasks_out, steps, idle_checks, is_blocked) =
-            Default::default();
-        (
-            Self {
-                tasks,
-                progress,
-                takes_new_runs,
-                futures,
-                turn,
-                queue,
-                tasks_out,
-                steps,
-                idle_checks,
-                is_blocked,
-            },
-            seat,
-        )
+        let lane = Self {
+            tasks,
+            progress,
+            takes_new_runs: false,
+            futures: 0,
+            turn: None,
+            queue: VecDeque::new(),
+            tasks_out: 0,
+            own_turns: 0,
+            health: Health::FRESH,
+        };
+        (lane, seat)
     }
 
     pub(super) fn send(&mut self, task: Task) {
@@ -89,8 +95,13 @@ impl Lane {
         _ = self.tasks.send(task);
     }
 
+    /// Only for a lane that is not busy, so that its turn is always the task that it is at.
     pub(super) fn begin(&mut self, activation: Activation, is_costly: bool) {
-        self.turn = Some(Turn::of(&activation, is_long_replay(&activation), is_costly));
+        self.turn = Some(Turn {
+            is_long_replay: is_long_replay(&activation),
+            is_costly,
+            ..Turn::quick(&activation)
+        });
         self.send(Task::Activate(activation));
     }
 
@@ -98,13 +109,33 @@ impl Lane {
         self.tasks_out > 0
     }
 
+    pub(super) fn end_task(&mut self) {
+        self.tasks_out -= 1;
+        if !self.is_busy() {
+            self.health = Health::FRESH;
+        }
+    }
+
+    pub(super) fn is_blocked(&self) -> bool {
+        matches!(self.health, Health::Blocked(_))
+    }
+
+    pub(super) fn is_blocked_by(&self, workflow: &str) -> bool {
+        matches!(&self.health, Health::Blocked(Some(culprit)) if **culprit == *workflow)
+    }
+
     /// Whether it has just been found to be blocked.
     pub(super) fn check(&mut self) -> bool {
-        let has_moved = std::mem::replace(&mut self.steps, self.progress.steps()) != self.steps;
-        self.idle_checks = if has_moved || !self.is_busy() { 0 } else { self.idle_checks + 1 };
+        let Health::Sound { steps: earlier, idle_checks } = self.health else { return false };
+        let steps = self.progress.steps();
+        let idle_checks = if steps == earlier && self.is_busy() { idle_checks + 1 } else { 0 };
         let most =
             if self.progress.is_converting() { CONVERTING_CHECKS_MAX } else { IDLE_CHECKS_MAX };
-        self.idle_checks >= most && !std::mem::replace(&mut self.is_blocked, true)
+        self.health = match idle_checks < most {
+            true => Health::Sound { steps, idle_checks },
+            false => Health::Blocked(self.turn.as_ref().map(|turn| turn.workflow.clone())),
+        };
+        self.is_blocked()
     }
 }
 

@@ -10,6 +10,7 @@
 
 mod costs;
 mod lane;
+mod waiting;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -20,14 +21,21 @@ use musher_storage::RunKey;
 
 use self::costs::{SlowWorkflows, Turn, is_long_replay};
 use self::lane::{Done, Lane, LaneId, Runner, Seat};
+use self::waiting::Waiting;
 use super::inbox::Inbox;
 use crate::model::maps::SerialMap;
 use crate::model::{Stall, invariant};
 use crate::workflow::{Activation, Task, Verdict};
 
-/// The lanes that take costly runs, and the former driver threads that are kept. Blocked ones do
-/// not count.
+/// The lanes that slow workflows may have, and the former driver threads that are kept. Blocked
+/// ones do not count.
 const LANES_MAX: usize = 8;
+/// Further lanes, for the long replays of workflows that are not slow.
+const SPARE_LANES: usize = 4;
+/// Threads that one workflow may leave blocked. Its runs then wait until some return.
+const BLOCKED_LANES_MAX: usize = 32;
+/// A lane takes this many turns of its own runs in a row, before a new run gets it.
+const OWN_TURNS_MAX: usize = 64;
 /// How long the driver waits for a side lane's turn that is likely to be short.
 const PATIENCE: Duration = Duration::from_millis(20);
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -39,8 +47,7 @@ pub(super) struct Lanes {
     own: LaneId,
     last_id: LaneId,
     homes: SerialMap<RunKey, Home>,
-    /// Costly turns that wait for any lane.
-    waiting: VecDeque<Activation>,
+    waiting: Waiting,
     slow: SlowWorkflows,
     done: (Sender<Done>, Receiver<Done>),
     verdicts: VecDeque<(RunKey, Verdict)>,
@@ -58,9 +65,18 @@ struct Home {
 /// The driver's own thread.
 impl Lanes {
     pub(super) fn new(inbox: Arc<Inbox>) -> Self {
-        let (lanes, own, last_id, homes, waiting, slow, verdicts) = Default::default();
-        let (done, last_check) = (unbounded(), Instant::now());
-        Self { inbox, lanes, own, last_id, homes, waiting, slow, done, verdicts, last_check }
+        Self {
+            inbox,
+            lanes: BTreeMap::new(),
+            own: 0,
+            last_id: 0,
+            homes: SerialMap::default(),
+            waiting: Waiting::default(),
+            slow: SlowWorkflows::default(),
+            done: unbounded(),
+            verdicts: VecDeque::new(),
+            last_check: Instant::now(),
+        }
     }
 
     /// Makes this thread the driver's own. The one that was, if any, is still at its task.
@@ -99,12 +115,12 @@ impl Lanes {
             false => self.homes.get(&run).is_some_and(|home| home.lane == self.own),
         };
         if is_here && !is_slow && !is_alone {
-            self.lane(self.own).turn = Some(Turn::of(&activation, false, false));
+            self.lane(self.own).turn = Some(Turn::quick(&activation));
             return Some(activation);
         }
         let is_quiet = !self.is_any_side_lane_busy();
         let is_likely_short = !is_long_replay && (is_quiet || !is_slow);
-        if self.send_aside(activation) && is_likely_short || is_alone {
+        if self.send_aside(activation, is_alone) && is_likely_short || is_alone {
             self.wait_for(run, (!is_alone).then(|| Instant::now() + PATIENCE));
         }
         None
@@ -124,7 +140,7 @@ impl Lanes {
     /// Hears of the end of a task, and gives its verdict if the shard is waiting for one.
     pub(super) fn finish(&mut self, done: Done) -> Option<(RunKey, Verdict)> {
         let lane = self.lane(done.lane);
-        (lane.tasks_out, lane.is_blocked) = (lane.tasks_out - 1, false);
+        lane.end_task();
         let run = done.turn.as_ref()?.0;
         let Some(turn) = lane.turn.take() else {
             // It was blocked, and its run has been stalled for that.
@@ -173,47 +189,59 @@ impl Lanes {
 
 /// Side lanes.
 impl Lanes {
-    /// Says whether the turn has begun.
-    fn send_aside(&mut self, activation: Activation) -> bool {
+    /// Says whether the turn has begun, or is about to.
+    fn send_aside(&mut self, activation: Activation, is_alone: bool) -> bool {
         let run = activation.run;
         if activation.is_whole() {
-            self.waiting.push_back(activation);
+            match is_alone.then(|| self.spawn_lane()).flatten() {
+                Some(id) => self.lane(id).begin(activation, true),
+                None => self.waiting.push(activation),
+            }
             self.start_waiting_turns();
             return self.waiting.is_empty();
         }
         let is_slow = self.slow.contains(&activation.workflow);
         let home = self.homes.get(&run).copied().filter(|home| home.lane != self.own);
-        match home.and_then(|home| Some((home, self.lanes.get_mut(&home.lane)?))) {
-            Some((home, lane)) if lane.turn.is_none() && !lane.is_blocked => {
+        let home = home.and_then(|home| Some((home, self.lanes.get_mut(&home.lane)?)));
+        match home.filter(|(_, lane)| !lane.is_blocked()) {
+            Some((home, lane)) if !lane.is_busy() => {
                 lane.begin(activation, home.is_costly);
-                return true;
+                true
             }
-            Some((home, lane)) if !lane.is_blocked && (home.is_costly || is_slow) => {
+            // With no turn, it is only dropping futures.
+            Some((home, lane)) if home.is_costly || is_slow || lane.turn.is_none() => {
                 lane.queue.push_back(activation);
+                lane.turn.is_none()
             }
-            _ => self.verdicts.push_back((run, Verdict::FutureLost)),
+            _ => {
+                self.verdicts.push_back((run, Verdict::FutureLost));
+                false
+            }
         }
-        false
     }
 
     fn start_waiting_turns(&mut self) {
-        while !self.waiting.is_empty()
-            && let Some(id) = self.free_lane()
-            && let Some(activation) = self.waiting.pop_front()
+        while let Some((place, lane)) = self.next_waiting_turn()
+            && let Some(id) = lane.or_else(|| self.spawn_lane())
+            && let Some(activation) = self.waiting.take(place)
         {
             self.lane(id).begin(activation, true);
         }
     }
 
-    /// Costly runs get a lane each while there are enough, so that they seldom wait for each other.
-    fn free_lane(&mut self) -> Option<LaneId> {
-        let open = || self.side_lanes().filter(|(_, it)| it.takes_new_runs && !it.is_blocked);
-        let idle = open().filter(|(_, it)| !it.is_busy()).map(|(id, it)| (it.futures, id)).min();
-        match idle {
-            Some((0, id)) => Some(id),
-            _ if open().count() >= LANES_MAX => idle.map(|(_, id)| id),
-            _ => self.spawn_lane(),
-        }
+    /// The place of the first workflow that can have a lane, and that lane unless it is to be new.
+    /// Costly runs get one each while there are enough, so that they seldom wait for each other.
+    fn next_waiting_turn(&self) -> Option<(usize, Option<LaneId>)> {
+        let open = || self.side_lanes().filter(|(_, it)| it.takes_new_runs && !it.is_blocked());
+        self.waiting.workflows().enumerate().find_map(|(place, workflow)| {
+            let blocked = self.side_lanes().filter(|(_, it)| it.is_blocked_by(workflow)).count();
+            let most = LANES_MAX + if self.slow.contains(workflow) { 0 } else { SPARE_LANES };
+            let busy = open().filter(|(_, it)| it.is_busy()).count();
+            let idle =
+                open().filter(|(_, it)| !it.is_busy()).map(|(id, it)| (it.futures, id)).min();
+            let lane = idle.filter(|(futures, _)| *futures == 0 || open().count() >= most);
+            (blocked < BLOCKED_LANES_MAX && busy < most).then_some((place, lane.map(|(_, id)| id)))
+        })
     }
 
     fn spawn_lane(&mut self) -> Option<LaneId> {
@@ -230,15 +258,21 @@ impl Lanes {
         seat
     }
 
-    /// New runs go first, since a lane's own could keep it from them for ever.
+    /// Runs that have begun go first, or under overload none would finish.
     fn give_next_turn(&mut self, id: LaneId) {
-        self.start_waiting_turns();
+        if self.lane(id).own_turns >= OWN_TURNS_MAX {
+            self.lane(id).own_turns = 0;
+            self.start_waiting_turns();
+        }
         let lane = self.lane(id);
-        if lane.turn.is_none()
+        if !lane.is_busy()
             && let Some(activation) = lane.queue.pop_front()
         {
+            lane.own_turns += 1;
             lane.begin(activation, true);
         }
+        self.start_waiting_turns();
+        let lane = self.lane(id);
         if !lane.is_busy() && lane.futures == 0 {
             self.lanes.remove(&id);
         }
@@ -274,9 +308,10 @@ impl Lanes {
         self.last_check = Instant::now();
         for (_, lane) in self.lanes.iter_mut().filter(|(id, _)| **id != self.own) {
             if lane.check() {
-                let stalled =
-                    lane.turn.take().map(|it| (it.run, Verdict::Stalled(Stall::blocked())));
-                self.verdicts.extend(stalled);
+                if let Some(turn) = lane.turn.take() {
+                    self.slow.note_overrun(&turn);
+                    self.verdicts.push_back((turn.run, Verdict::Stalled(Stall::blocked())));
+                }
                 self.verdicts.extend(lane.queue.drain(..).map(|it| (it.run, Verdict::FutureLost)));
             }
         }
@@ -284,7 +319,7 @@ impl Lanes {
     }
 
     fn is_any_side_lane_busy(&self) -> bool {
-        self.side_lanes().any(|(_, lane)| lane.is_busy() && !lane.is_blocked)
+        self.side_lanes().any(|(_, lane)| lane.is_busy() && !lane.is_blocked())
     }
 
     fn side_lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
