@@ -15,8 +15,8 @@ use crate::model::{Event, Payload};
 const BLOB_BYTES: usize = 120 << 10;
 /// How many of the latest values are known without being cut into chunks.
 const RECENT_MAX: usize = 4;
-/// What an entry takes of memory, with the table's spare room.
-const CHUNK_BYTES: usize = 48;
+/// What an entry takes of memory, with the table's spare room and its copy in a reference.
+const CHUNK_BYTES: usize = 80;
 
 /// It takes no memory for a run whose values are all small.
 #[derive(Default)]

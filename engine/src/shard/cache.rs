@@ -18,8 +18,8 @@ use crate::run::RunState;
 use crate::work::WorkHandle;
 
 /// What a run, each of its open operations, and its future take of memory when their values are small.
-const RUN_BYTES: usize = 1000;
-const OPERATION_BYTES: usize = 600;
+const RUN_BYTES: usize = 1400;
+const OPERATION_BYTES: usize = 800;
 const FUTURE_BYTES: usize = 1500;
 
 pub(super) struct CachedRun {
