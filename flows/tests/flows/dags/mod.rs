@@ -74,7 +74,10 @@ impl Desk {
 
     /// Runs programs on the real clock, and gives the engine and the run's result.
     fn run(&self, text: &str, conf: Value) -> (Engine, Result<(), Error>) {
-        let engine = crate::support::live(self.code());
+        // Low enough for a test to reach.
+        let mut limits = musher::Limits::default();
+        limits.value_bytes = 8 << 20;
+        let engine = crate::support::live(self.code().limits(limits));
         let result = start(&engine, "run", &self.dag(text), conf).result().wait();
         (engine, result)
     }
