@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use musher::store::{self, SledStore, Store};
-use musher::{Engine, RunKey};
+use musher::{AttemptEnd, Engine, Event, EventKind, RunKey};
 use musher_bench::{Ids, Traffic, workflows};
 use musher_storage::{Batch, Summary};
 use tempfile::TempDir;
@@ -79,7 +79,7 @@ fn rebuild(criterion: &mut Criterion) {
         rig.store.settle().unwrap();
         move |passes| {
             let Rig { store, .. } = &rig;
-            (0..passes).for_each(|_| assert_eq!(store::verify(&**store).unwrap().events, events));
+            (0..passes).for_each(|_| assert_eq!(store::verify(&**store).unwrap().runs, RUNS));
         }
     });
 }
@@ -98,7 +98,7 @@ fn long_run(criterion: &mut Criterion) {
         let traffic = Traffic::new(&rig.engine, LONG_STEPS);
         traffic.run_one(0).unwrap();
         let history = rig.engine.by_id(traffic.ids.get(0)).history().wait().unwrap();
-        assert_eq!(history.events().len() as u64, events);
+        assert_eq!(history.events().iter().filter(|it| is_usual(it)).count() as u64, events);
         let replayer = workflows::builder().replayer().unwrap();
         move |replays| (0..replays).for_each(|_| replayer.replay(black_box(&history)).unwrap())
     });
@@ -133,6 +133,17 @@ fn measure<Work: FnMut(u64)>(
             began.elapsed()
         });
     });
+}
+
+/// A busy machine adds events, for code that lags and for attempts that are taken back.
+fn is_usual(event: &Event) -> bool {
+    !matches!(
+        event.kind,
+        EventKind::CodeLagging { .. }
+            | EventKind::CodeCaughtUp
+            | EventKind::AttemptEnded { end: AttemptEnd::Withdrawn, .. }
+            | EventKind::AttemptStarted { attempt: 2.., .. }
+    )
 }
 
 /// Under `target`, since the system's temporary folder is often in memory.
@@ -173,7 +184,10 @@ impl Recording {
         let traffic = Traffic::new(&rig.engine, steps);
         traffic.run_one(0).unwrap();
         let summary = rig.store.find(&traffic.ids.get(0)).unwrap().unwrap();
-        Self { events: rig.store.history(summary.key, 0, 1 << 16).unwrap(), summary }
+        let history = rig.engine.by_id(traffic.ids.get(0)).history().wait().unwrap();
+        let stored = rig.store.history(summary.key, 0, 1 << 16).unwrap();
+        let usual = stored.into_iter().zip(history.events()).filter(|(_, event)| is_usual(event));
+        Self { events: usual.map(|(bytes, _)| bytes).collect(), summary }
     }
 
     fn length(&self) -> u64 {

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import engines
 import events
+import pipelines
 import postgres
 import report
 import scale
+import unattended
 from machine import Machine
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -35,10 +37,13 @@ def main() -> None:
         sections = {
             "scale": scale.table,
             "values": scale.values,
+            "services": scale.services,
             "far": scale.far,
             "soak": scale.soak,
             "events": events.table,
             "postgres": postgres.table,
+            "airflow": pipelines.table,
+            "serve": unattended.table,
         }
         table = sections[options.section](machine)
     text = f"{table}\n\n{machine.describe()}"

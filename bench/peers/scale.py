@@ -58,6 +58,18 @@ VALUES = [
     Case("agent", "{disk_mb} MB of disk for a transcript of {transcript_mb} MB, in {seconds} s"),
     Case("bystander", BYSTANDER),
 ]
+SERVICES = [
+    Case(
+        "streams --seconds 20",
+        "{items_per_s} items/s, " + STEADY + "; for each item {cpu_us_per_item} µs of CPU and"
+        " {bytes_per_item} bytes; {items_per_sync} items to a sync",
+    ),
+    Case(
+        "queued --workflows 1000000",
+        "{backlog_rss_mib} MiB with all queued; the other tenant is done in {other_tenant_ms} ms,"
+        " and the backlog at {workflows_per_s} workflows/s",
+    ),
+]
 FAR = [
     Case("chain --workflows 100000", CHAIN),
     Case("chain --workflows 10000000", CHAIN, "workflows_per_s"),
@@ -85,6 +97,10 @@ def table(machine: Machine, cases: list[Case] = SCALE) -> str:
 
 def values(machine: Machine) -> str:
     return table(machine, VALUES)
+
+
+def services(machine: Machine) -> str:
+    return table(machine, SERVICES)
 
 
 def far(machine: Machine) -> str:

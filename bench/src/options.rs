@@ -18,13 +18,13 @@ pub(crate) struct Options {
     /// The size of each value, as JSON [default: values: 65536; waiting: 100000; agent: 50000; bystander: 1000000; parked: none]
     #[arg(long, value_name = "N", value_parser = up_to::<usize>(64 << 20))]
     bytes: Option<usize>,
-    /// Workflows in all [default: 100000; latency: 2000; parked: 10000; waiting: 6400; values: 300 MB of them; long, fan-out: 1]
+    /// Workflows in all [default: 100000; latency: 2000; streams: 1000; parked: 10000; waiting: 6400; values: 300 MB of them; long, fan-out: 1]
     #[arg(long, value_name = "N", value_parser = up_to::<u64>(1_000_000_000))]
     workflows: Option<u64>,
     /// Activities in each workflow [default: 3; long: 1000; fan-out: 10000; agent: 150; bystander: 250]
     #[arg(long, value_name = "N", value_parser = up_to::<u64>(300_000))]
     steps: Option<u64>,
-    /// How long `steady` lasts, or how far ahead `timers` are set [default: 30; enough to set them]
+    /// How long `steady` or `streams` lasts, or how far ahead `timers` are set [default: 30; enough to set them]
     #[arg(long, value_name = "N", value_parser = up_to::<u64>(1_000_000))]
     pub(crate) seconds: Option<u64>,
     /// Workflows that `steady` starts each second
@@ -78,6 +78,10 @@ pub(crate) enum Workload {
     Agent,
     /// The latency of small runs beside a long replay, slow code, and a value of 64 times `--bytes`
     Bystander,
+    /// Runs whose activities each emit 50 items a second, with a reader for each
+    Streams,
+    /// Memory with a backlog of queued runs, and the wait of another tenant's
+    Queued,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -93,6 +97,7 @@ impl Options {
         self.workflows.unwrap_or(match self.workload {
             Workload::Long | Workload::FanOut => 1,
             Workload::Latency => 2000,
+            Workload::Streams => 1000,
             Workload::Parked => 10_000,
             Workload::Waiting => 6400,
             Workload::Values => 300_000_000u64.div_ceil(self.bytes() as u64).min(100_000),

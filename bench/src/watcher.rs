@@ -18,7 +18,8 @@ impl Watcher {
     }
 
     pub(crate) fn serve(self, engine: &Engine) -> io::Result<Server> {
-        eprintln!("The console is at {}", self.listener.url());
-        self.listener.serve(Console::new(engine.client()).metrics(self.metrics))
+        let server = self.listener.serve(Console::new(engine.client()).metrics(self.metrics))?;
+        eprintln!("The console is at {}", server.link());
+        Ok(server)
     }
 }

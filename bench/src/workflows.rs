@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use musher::{
-    Activity, Binary, Builder, Context, Engine, Failure, Policy, Query, Queue, Timestamp, Workflow,
+    Activity, Binary, Builder, Context, Engine, Failure, Policy, Query, Queue, Signal, Stream,
+    Timestamp, Workflow,
 };
 
 use crate::order::{Order, text};
@@ -35,7 +36,22 @@ pub const COLLECTED: Query<(), u64> = Query::new("collected");
 pub const SLUGGARD: Workflow<Duration, ()> = Workflow::new("sluggard");
 /// Has one step reverse these bytes.
 pub const REVERSER: Workflow<Binary, Binary> = Workflow::new("reverser");
+/// Has one activity emit this many [`TOKENS`], one in each [`TOKEN_PAUSE`].
+pub const SPEAKER: Workflow<u32, ()> = Workflow::new("speaker");
+/// Each has its number, and when it was emitted.
+pub const TOKENS: Stream<(u32, Timestamp)> = Stream::new("tokens");
+/// The time between two [`TOKENS`].
+pub const TOKEN_PAUSE: Duration = Duration::from_millis(20);
+/// Waits for [`OPEN`].
+pub const GATE: Workflow<(), ()> = Workflow::new("gate");
+/// Ends a [`GATE`].
+pub const OPEN: Signal<()> = Signal::new("open");
+/// A queue that tenants share.
+pub const TENANTS: &str = "tenants";
+/// How many runs [`TENANTS`] allows at once.
+pub const TENANT_PLACES: usize = 100;
 
+const SPEAK: Activity<u32, ()> = Activity::new("speak");
 const CHANGE: Activity<Order, Order> = Activity::new("change");
 const HOLD: Activity<Order, ()> = Activity::new("hold");
 const ANSWER: Activity<(Vec<String>, usize), String> = Activity::new("answer");
@@ -64,6 +80,16 @@ pub fn builder() -> Builder {
         .workflow(COLLECTOR, collector)
         .workflow(SLUGGARD, sluggard)
         .workflow(REVERSER, |ctx, bytes| ctx.call(REVERSE, bytes))
+        .queue(Queue::new(TENANTS).concurrency(TENANT_PLACES))
+        .workflow(GATE, |ctx, ()| ctx.receive(OPEN))
+        .workflow(SPEAKER, |ctx, tokens| ctx.call(SPEAK, tokens))
+        .activity(SPEAK, |attempt, tokens| {
+            let began = Timestamp::now();
+            (0..tokens).try_for_each(|number| {
+                attempt.sleep((began + TOKEN_PAUSE * number).since(Timestamp::now()))?;
+                attempt.emit(TOKENS, &(number, Timestamp::now()))
+            })
+        })
         .activity(CHANGE, |_, order| Ok(order.changed()))
         .activity(HOLD, |attempt, _| attempt.sleep(HOUR))
         .activity(ANSWER, |_, (transcript, bytes)| Ok(text(transcript.len() as u64, bytes)))

@@ -1,10 +1,11 @@
 //! Reading arguments as people type them.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use musher::schedule::{Zone, parse_time};
+use musher::schedule::{Zone, parse_duration, parse_time};
 use musher::{Status, Timestamp};
 use musher_console::api::Json;
 
@@ -28,6 +29,12 @@ pub(crate) fn pair(argument: &str) -> Result<(String, String)> {
 
 pub(crate) fn time(argument: &str) -> Result<Timestamp> {
     Ok(parse_time(argument, &Zone::utc(), Timestamp::now())?)
+}
+
+pub(crate) fn duration(argument: &str) -> Result<Duration> {
+    let length = parse_duration(argument)?;
+    anyhow::ensure!(!length.is_zero(), "give more than zero");
+    Ok(length)
 }
 
 /// A status, by its name in JSON.

@@ -56,10 +56,6 @@ impl Engine {
 
     /// Like [`info`](Self::info), for a run that may not exist.
     pub(crate) fn find(&self, id: &str) -> Result<Option<Run>> {
-        let is_missing = |error: &anyhow::Error| {
-            matches!(error.downcast_ref(), Some(Error::NotFound(_)))
-                || error.downcast_ref::<Problem>().is_some_and(|it| it.code == "not_found")
-        };
         match self.info(id) {
             Err(error) if is_missing(&error) => Ok(None),
             found => found.map(Some),
@@ -94,6 +90,12 @@ impl Engine {
             Self::Live(_) => Ok(()),
         }
     }
+}
+
+/// Whether an error says that there is no such run.
+pub(crate) fn is_missing(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::NotFound(_)))
+        || error.downcast_ref::<Problem>().is_some_and(|it| it.code == "not_found")
 }
 
 fn ask<E: Endpoint>(remote: &Remote, request: &E) -> Result<E::Answer> {

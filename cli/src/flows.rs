@@ -1,20 +1,22 @@
 //! What the commands for definition files share: their settings, and the engine that runs them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use musher::{Builder, Engine};
-use musher_flows::Workspace;
+use musher::{Builder, Engine, Replayer};
+use musher_console::Console;
 use musher_flows::dag::Dags;
-use musher_flows::oozie::{self, CLIENTS, Mount, Oozie, Properties, Settings};
+use musher_flows::oozie::{self, CLIENTS, Mount, Oozie, Properties, Rest, Settings};
+use musher_flows::{Mailer, Workspace};
 
+use crate::alerts::AlertOptions;
 use crate::arguments;
 use crate::hosting::{Host, Site};
 use crate::place::Place;
 
 /// A job's properties.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(about = None, long_about = None)]
 pub(crate) struct JobProperties {
     /// A file of properties, such as job.properties, or a Hadoop configuration in XML
@@ -46,13 +48,13 @@ pub(crate) struct ActionOptions {
     /// Sends an action type to a runner over HTTP
     #[arg(long = "remote", value_name = "TYPE=URL", value_parser = remote)]
     remotes: Vec<(String, String)>,
-    /// How often a runner is asked about a job [default: 5]
+    /// How often inputs are looked for, and a runner is asked about a job [default: 5]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     poll_seconds: Option<u32>,
     /// The mail server [default: smtp://localhost:25]
     #[arg(long, value_name = "URL", env = "MUSHER_SMTP", hide_env_values = true)]
     smtp: Option<String>,
-    /// The sender of mail [default: oozie@localhost]
+    /// The sender of mail [default: musher@localhost, or for Oozie oozie@localhost]
     #[arg(long, value_name = "ADDRESS", env = "MUSHER_MAIL_FROM")]
     mail_from: Option<String>,
     /// More error codes for retry-max to apply to, or ALL
@@ -108,7 +110,7 @@ impl ActionOptions {
     }
 }
 
-fn refuse(option: Option<&str>) -> Result<()> {
+pub(crate) fn refuse(option: Option<&str>) -> Result<()> {
     let Some(option) = option else { return Ok(()) };
     bail!(
         "the running engine takes no {option} from a command; give it to that engine, or stop the \
@@ -116,9 +118,33 @@ fn refuse(option: Option<&str>) -> Result<()> {
     )
 }
 
+/// What an engine is given besides the settings of Oozie's actions.
+#[derive(Default)]
+pub(crate) struct Duties<'a> {
+    pub(crate) alerts: Option<&'a AlertOptions>,
+    /// How long finished runs are kept.
+    pub(crate) keep: Option<Duration>,
+    /// Whether it watches for alerts even with none of those options, for the contacts of SLAs.
+    pub(crate) mails_contacts: bool,
+    /// Whether it serves Oozie's REST API, and from which folder.
+    pub(crate) rest: Option<Option<&'a Path>>,
+}
+
+pub(crate) fn mailer(settings: &Settings) -> Mailer {
+    let mut mailer = Mailer::default();
+    (mailer.server, mailer.sender) = (settings.smtp_url.clone(), settings.mail_from.clone());
+    mailer
+}
+
 /// The code of schedules, DAGs and Oozie jobs.
-pub(crate) fn code(oozie: &Oozie, workspace: &Workspace) -> Builder {
-    oozie.register(Dags::new(workspace.clone()).register(Engine::builder().enable_schedules()))
+pub(crate) fn code(oozie: &Oozie, dags: Dags) -> Builder {
+    oozie.register(dags.register(Engine::builder().enable_schedules()))
+}
+
+/// Replays the runs of DAGs and Oozie jobs.
+pub(crate) fn replayer(workspace: Workspace) -> Result<Replayer> {
+    Ok(code(&Oozie::new(workspace.clone(), Settings::default()), Dags::new(workspace))
+        .replayer()?)
 }
 
 /// Opens an engine that can resume every kind of run in the store. `install` comes first, since a
@@ -127,13 +153,24 @@ pub(crate) fn open(
     site: Site,
     place: &Place,
     mut settings: Settings,
+    duties: Duties<'_>,
     install: impl FnOnce(&Oozie),
 ) -> Result<Host> {
+    let (workspace, mailer, none) = (place.workspace(), mailer(&settings), AlertOptions::default());
+    let options = duties.alerts.unwrap_or(&none);
+    let public_url = options.public_url.clone().unwrap_or_else(|| site.url());
+    let alerts = options.alerts(workspace.clone(), &mailer, Some(&public_url));
+    let alerts = if duties.mails_contacts { alerts.contacts(mailer.clone()) } else { alerts };
     settings.console_url = Some(site.url());
-    let workspace = place.workspace();
     let oozie = Oozie::new(workspace.clone(), settings);
     install(&oozie);
-    site.open(code(&oozie, &workspace), |console| console.workspace(workspace))
+    let dags = Dags::new(workspace.clone()).mailer(mailer).console_url(public_url);
+    let code =
+        duties.keep.into_iter().fold(alerts.register(code(&oozie, dags)), Builder::max_retention);
+    let rest = duties.rest.map(|folder| folder.into_iter().fold(Rest::new(oozie), Rest::folder));
+    site.open(code, alerts, |console| {
+        rest.into_iter().fold(console.workspace(workspace), Console::oozie)
+    })
 }
 
 fn program(argument: &str) -> Result<(String, PathBuf)> {

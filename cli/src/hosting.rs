@@ -12,12 +12,14 @@ use musher_console::{
     Access, Announcement, Console, Listener, Metrics, Role, Server, create_private_folder,
     is_builtin,
 };
+use musher_flows::alert::Alerts;
 use serde_json::json;
 
 use crate::output::Output;
 use crate::place::Place;
 
 const BUILD_PREFIX: &str = "musher ";
+const DELIVERY_LIMIT: Duration = Duration::from_secs(30);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
 
 /// Where the console listens, and who gets in. The operator's token is `--token`, and one is
@@ -49,6 +51,7 @@ pub(crate) struct Host {
     server: Server,
     url: String,
     pub(crate) engine: Engine,
+    alerts: Alerts,
 }
 
 impl Site {
@@ -83,6 +86,7 @@ impl Site {
     pub(crate) fn open(
         self,
         code: Builder,
+        alerts: Alerts,
         configure: impl FnOnce(Console) -> Console,
     ) -> Result<Host> {
         let code = code.build_name(format!("{BUILD_PREFIX}{}", env!("CARGO_PKG_VERSION")));
@@ -93,9 +97,10 @@ impl Site {
             Some(url) => code.open(url)?,
             None => code.open_store(self.store)?,
         };
+        alerts.start(&engine).wait()?;
         let console = Console::new(engine.client()).access(self.access).scratch(self.folder);
         let console = configure(metrics.into_iter().fold(console, Console::metrics));
-        Ok(Host { url: self.listener.url(), server: self.listener.serve(console)?, engine })
+        Ok(Host { url: self.listener.url(), server: self.listener.serve(console)?, engine, alerts })
     }
 }
 
@@ -138,6 +143,14 @@ impl Host {
     pub(crate) fn show_link(&self, output: &Output) -> Result<()> {
         let (url, link) = (&self.url, self.server.link());
         output.show(&json!({ "url": url, "link": link }), |_| format!("The console is at {link}"))
+    }
+
+    /// For a command that is about to end.
+    pub(crate) fn deliver_alerts(&self, output: &Output) -> Result<()> {
+        if !self.alerts.finish(&self.engine, DELIVERY_LIMIT)? {
+            output.note("An alert has not been delivered, and is left to the store's next engine; `musher list --workflow musher.alert` says why.");
+        }
+        Ok(())
     }
 
     /// Stops in good order. Open runs go on when the store is next opened.

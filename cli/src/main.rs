@@ -3,8 +3,10 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod alerts;
 mod arguments;
 mod commands;
+mod coordinators;
 mod dags;
 mod engine;
 mod flows;
@@ -15,6 +17,7 @@ mod place;
 mod progress;
 mod schedule;
 mod session;
+mod settings;
 
 use std::process::ExitCode;
 
@@ -54,6 +57,8 @@ struct Context {
     place: Place,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    airflow: dags::Airflow,
 }
 
 /// How a command that was carried out went. One that was not gives an error, and exit code 2.
@@ -65,14 +70,23 @@ enum Exit {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, context } = Cli::try_parse().unwrap_or_else(|_| exit_with_usage());
-    match context.place.check().and_then(|()| command.run(&context)) {
+    match run() {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             output::complain(&error);
             ExitCode::from(2)
         }
     }
+}
+
+fn run() -> anyhow::Result<Exit> {
+    let typed = Cli::command().try_get_matches().unwrap_or_else(|_| exit_with_usage());
+    let arguments = std::env::args_os().chain(settings::arguments(&typed)?);
+    let Cli { command, context } =
+        Cli::try_parse_from(arguments).unwrap_or_else(|_| exit_with_usage());
+    context.airflow.choose_python();
+    context.place.check()?;
+    command.run(&context)
 }
 
 /// clap's errors repeat arguments, whole or in part, so it is asked again without their passwords.

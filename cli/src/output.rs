@@ -80,6 +80,12 @@ pub(crate) fn plain(text: impl Display) -> String {
     passwords::mask(&text.to_string()).replace(char::is_control, " ")
 }
 
+/// A log's lines, with nothing in them that a terminal would obey.
+pub(crate) fn printable(log: &str) -> String {
+    let uncoloured = anstream::adapter::strip_str(log).to_string().replace("\r\n", "\n");
+    uncoloured.replace('\r', "\n").replace(|it: char| it.is_control() && !"\n\t".contains(it), " ")
+}
+
 /// A time to the second.
 pub(crate) fn time(time: Timestamp) -> Timestamp {
     Timestamp::from_micros(time.as_micros() / 1_000_000 * 1_000_000)
@@ -103,7 +109,7 @@ impl Cell {
     pub(crate) fn status(status: Status) -> Self {
         let colour = match status {
             Status::Completed | Status::Continued => AnsiColor::Green,
-            Status::Running | Status::Scheduled => AnsiColor::Blue,
+            Status::Running | Status::Scheduled | Status::Queued => AnsiColor::Blue,
             Status::Retrying | Status::Paused | Status::Cancelled => AnsiColor::Yellow,
             _ => AnsiColor::Red,
         };

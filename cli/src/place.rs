@@ -17,7 +17,7 @@ const WORK_FOLDER: &str = ".musher-work";
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 const LOCK_PAUSE: Duration = Duration::from_millis(25);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Options for every command")]
 pub(crate) struct Place {
     /// The store's folder, a postgres:// URL or a libpq connection string

@@ -20,12 +20,13 @@ use clap::Parser;
 use musher::schedule::{Schedule, ScheduledRun, Timetable};
 use musher::{
     Activity, Attempt, Client, Context, Engine, Failure, OnInterrupt, Policy, Query, Signal,
-    Timestamp, Workflow,
+    Timestamp, Update, Workflow,
 };
 use musher_console::{Access, Console, Metrics, Problem, Role};
 use serde::{Deserialize, Serialize};
 
 const ORDER: Workflow<Order, String> = Workflow::new("order");
+const BASKET: Workflow<Vec<String>, ()> = Workflow::new("basket");
 const DELIVERY: Workflow<String, String> = Workflow::new("delivery");
 const REPORT: Workflow<ScheduledRun, String> = Workflow::new("report");
 const RESERVE: Activity<String, ()> = Activity::new("reserve");
@@ -33,6 +34,7 @@ const RELEASE: Activity<String, ()> = Activity::new("release");
 const CHARGE: Activity<u64, String> = Activity::new("charge");
 const BOOK: Activity<String, String> = Activity::new("book courier");
 const APPROVAL: Signal<bool> = Signal::new("approval");
+const ADD: Update<String, usize> = Update::new("add");
 const STAGE: Query<(), String> = Query::new("stage");
 
 const APPROVAL_CENTS: u64 = 50_000;
@@ -89,6 +91,21 @@ async fn order(ctx: Context, Order { item, cents }: Order) -> Result<String, Fai
     Ok(format!("{parcel}, paid by {receipt}"))
 }
 
+/// It never ends, so it begins a new history after every two items.
+async fn basket(ctx: Context, items: Vec<String>) -> Result<(), Failure> {
+    let (known, items) = (items.len(), ctx.state(items));
+    items.on_update(
+        ADD,
+        |_, item| if item.is_empty() { Err(Failure::new("name the item")) } else { Ok(()) },
+        |items, item| {
+            items.push(item);
+            items.len()
+        },
+    );
+    items.until(move |items| items.len() >= known + 2).await?;
+    ctx.continue_as_new(BASKET, items.get()).await
+}
+
 async fn delivery(ctx: Context, item: String) -> Result<String, Failure> {
     ctx.call(BOOK, item).await
 }
@@ -116,6 +133,7 @@ fn open_engine(store: &Path, bank_delay: Duration) -> Result<Engine, musher::Err
     Engine::builder()
         .build_name(concat!("shop ", env!("CARGO_PKG_VERSION")))
         .workflow(ORDER, order)
+        .workflow(BASKET, basket)
         .workflow(DELIVERY, delivery)
         .workflow(REPORT, report)
         .enable_schedules()

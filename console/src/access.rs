@@ -12,6 +12,7 @@ use axum::extract::ConnectInfo;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{StatusCode, Uri};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
@@ -144,8 +145,8 @@ impl Access {
         {
             return Ok(*role);
         }
-        let sent = bearer_token(request);
-        if let Some(role) = sent.and_then(|sent| self.role_of(sent, announced)) {
+        let sent = token_of(request);
+        if let Some(role) = sent.as_ref().and_then(|sent| self.role_of(sent, announced)) {
             return Ok(role);
         }
         if self.admits_nobody() {
@@ -192,9 +193,15 @@ fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
     request.headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-fn bearer_token(request: &Parts) -> Option<&str> {
+/// Oozie's clients can send it only as a password. A browser would remember that and send it unasked,
+/// so it counts nowhere else.
+fn token_of(request: &Parts) -> Option<String> {
     let (scheme, token) = header(request, "authorization")?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    if scheme.eq_ignore_ascii_case("basic") && request.uri.path().starts_with("/oozie/") {
+        let pair = String::from_utf8(BASE64_STANDARD.decode(token.trim()).ok()?).ok()?;
+        return Some(pair.split_once(':')?.1.into());
+    }
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().into())
 }
 
 fn host(request: &Parts) -> Option<Authority> {

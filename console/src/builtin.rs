@@ -1,7 +1,7 @@
 //! Care around Musher's own workflows, whose values hold commands to run and passwords.
 
-use musher::explain::{Plain, Remedy, Style};
-use musher::{History, RunInfo, Status};
+use musher::explain::{Explanation, Plain, Remedy, Style};
+use musher::{Error, History, Replayer, RunInfo, Status};
 
 use crate::api::Json;
 use crate::{Console, Problem};
@@ -12,6 +12,18 @@ const OOZIE: &str = "oozie";
 /// Whether a workflow is one of Musher's own, which keep schedules and run Oozie and DAG files.
 pub fn is_builtin(workflow: &str) -> bool {
     workflow.starts_with("musher.") || is_oozie(workflow)
+}
+
+/// Whether its runs are those of DAGs, Oozie jobs or coordinators.
+pub(crate) fn is_pipeline(workflow: &str) -> bool {
+    matches!(workflow, "musher.dag" | OOZIE | "oozie.action")
+}
+
+/// Whether it only serves other runs, as schedulers and pools do.
+pub(crate) fn is_helper(workflow: &str) -> bool {
+    is_builtin(workflow)
+        && !is_pipeline(workflow)
+        && !matches!(workflow, "musher.batch" | "oozie.sub-workflow")
 }
 
 pub(crate) fn is_oozie(workflow: &str) -> bool {
@@ -62,6 +74,13 @@ impl Mask {
         self.0.as_ref().map_or(&Plain, |secrets| secrets)
     }
 
+    pub(crate) fn explain(&self, code: &Replayer, history: &History) -> Result<Explanation, Error> {
+        match self.0 {
+            Some(_) => musher_flows::explain(code, history),
+            None => code.explain(history, &Plain),
+        }
+    }
+
     pub(crate) fn json(&self, value: &impl serde::Serialize) -> Result<Json, Problem> {
         let Some(secrets) = &self.0 else { return Json::of(value) };
         let mut value = serde_json::to_value(value).map_err(Problem::internal)?;
@@ -78,6 +97,10 @@ impl Mask {
 
     pub(crate) fn style(&self) -> &dyn Style {
         &Plain
+    }
+
+    pub(crate) fn explain(&self, code: &Replayer, history: &History) -> Result<Explanation, Error> {
+        code.explain(history, &Plain)
     }
 
     pub(crate) fn json(&self, value: &impl serde::Serialize) -> Result<Json, Problem> {

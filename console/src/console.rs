@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use musher::{Client, History, RunInfo, RunKey};
+use musher::{Client, History, Replayer, RunInfo, RunKey};
 use tokio::sync::{Semaphore, watch};
 
 use crate::builtin::Mask;
@@ -32,6 +32,12 @@ pub struct Console {
     pub(crate) scratch: PathBuf,
     #[cfg(feature = "flows")]
     pub(crate) workspace: Option<musher_flows::Workspace>,
+    #[cfg(feature = "flows")]
+    pub(crate) oozie: Option<musher_flows::oozie::Rest>,
+    #[cfg(feature = "flows")]
+    pub(crate) tasks: Arc<crate::api::TaskCache>,
+    /// The code that replays histories, where the client has none.
+    replayer: Option<Arc<Replayer>>,
     pub(crate) counts: Arc<CountCache>,
     pub(crate) backups: Arc<Semaphore>,
     pub(crate) requests: Arc<Semaphore>,
@@ -54,6 +60,11 @@ impl Console {
             scratch: std::env::temp_dir(),
             #[cfg(feature = "flows")]
             workspace: None,
+            #[cfg(feature = "flows")]
+            oozie: None,
+            #[cfg(feature = "flows")]
+            tasks: Arc::default(),
+            replayer: None,
             counts: CountCache::new().into(),
             backups: Semaphore::new(BACKUPS_MAX).into(),
             requests: Semaphore::new(REQUESTS_MAX).into(),
@@ -74,6 +85,11 @@ impl Console {
         Self { body_bytes, ..self }
     }
 
+    /// How many live streams and waits may be open at once. Default: 64.
+    pub fn streams(self, streams: u16) -> Self {
+        Self { streams: Semaphore::new(streams.into()).into(), ..self }
+    }
+
     /// Serves these at `/metrics`.
     pub fn metrics(self, metrics: Metrics) -> Self {
         Self { metrics: Some(metrics), ..self }
@@ -88,6 +104,22 @@ impl Console {
     #[cfg(feature = "flows")]
     pub fn workspace(self, workspace: musher_flows::Workspace) -> Self {
         Self { workspace: Some(workspace), ..self }
+    }
+
+    /// Serves Oozie's REST API under `/oozie`. Operators can then run its applications.
+    #[cfg(feature = "flows")]
+    pub fn oozie(self, rest: musher_flows::oozie::Rest) -> Self {
+        Self { oozie: Some(rest), ..self }
+    }
+
+    /// For the command line, which has the code of DAGs and Oozie jobs even with no engine.
+    #[doc(hidden)]
+    pub fn with_replayer(self, replayer: Replayer) -> Self {
+        Self { replayer: Some(replayer.into()), ..self }
+    }
+
+    pub(crate) fn replayer(&self) -> Arc<Replayer> {
+        self.replayer.clone().unwrap_or_else(|| self.client.replayer().into())
     }
 
     /// Ends the live streams and waits of this console and its clones, now and from now on. Call it

@@ -7,9 +7,11 @@ use musher::{Client, Filter, Status};
 use tokio::sync::Mutex;
 
 use crate::Problem;
+use crate::builtin::is_helper;
 
 /// A count is kept this many times as long as it took, which bounds its share of a core.
 const REST: u32 = 200;
+const PAGE: usize = 2000;
 /// A small count is mostly the wait for a thread, and should not be kept for that.
 const FRESH_BELOW: u64 = 100;
 
@@ -50,7 +52,18 @@ async fn count(
     if let Some(count) = latest.filter(|count| began < count.good_until) {
         return Ok(count.runs);
     }
-    let runs = client.count(Filter::all().status(status)).await?;
+    let (mut runs, mut filter) = (0, Filter::all().status(status));
+    loop {
+        let page = client.list(filter.clone(), PAGE).await?;
+        // A helper matters only when it is in trouble.
+        runs += page
+            .runs
+            .iter()
+            .filter(|it| status != Status::Running || !is_helper(&it.workflow))
+            .count() as u64;
+        let Some(cursor) = page.next else { break };
+        filter.after = Some(cursor);
+    }
     let good_until = began + began.elapsed() * REST;
     *latest = (runs >= FRESH_BELOW).then_some(Count { runs, good_until });
     Ok(runs)

@@ -3,7 +3,7 @@
 const TOKEN = `musher token for ${location.pathname}`;
 
 /** What the latest answer said of the caller. */
-export const caller = { isOperator: false };
+export const caller = { role: "", isOperator: false, wasRefused: false };
 
 /** A refusal, as the API words it. */
 export class Problem extends Error {
@@ -17,6 +17,15 @@ export class Problem extends Error {
 /** Keeps a token until this tab is closed. @param {string} token */
 export function signIn(token) {
   sessionStorage.setItem(TOKEN, token.trim());
+}
+
+export function hasToken() {
+  return Boolean(sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN));
+}
+
+export function signOut() {
+  for (const storage of [sessionStorage, localStorage]) storage.removeItem(TOKEN);
+  Object.assign(caller, { role: "", isOperator: false, wasRefused: false });
 }
 
 /** Takes the token of a link that signs in, for every tab, and keeps it out of the address bar. */
@@ -57,9 +66,12 @@ async function send(path, options = {}) {
   const headers = new Headers(options.headers);
   if (token) headers.set("Authorization", `Bearer ${token}`);
   const response = await fetch(`../api/${path}`, { ...options, headers });
-  if (response.status === 401 && storage.getItem(TOKEN) === token) storage.removeItem(TOKEN);
+  if (response.status === 401 && token && storage.getItem(TOKEN) === token) {
+    storage.removeItem(TOKEN);
+    Object.assign(caller, { role: "", isOperator: false, wasRefused: true });
+  }
   const role = response.headers.get("Musher-Role");
-  if (role) caller.isOperator = role === "operator";
+  if (role) Object.assign(caller, { role, isOperator: role === "operator", wasRefused: false });
   if (response.ok) return response;
   if (response.headers.get("Content-Type") === "application/problem+json") {
     throw new Problem(await response.json());

@@ -15,9 +15,10 @@ let toastTimer = 0;
  * @param {string} question.verb Heads the form, and labels its button.
  * @param {string} question.text What will happen.
  * @param {Child} [question.fields]
+ * @param {(value: (name: string) => string) => Promise<Child>} [question.preview] Follows the values.
  * @param {(value: (name: string) => string) => Promise<string>} act Says what was done.
  */
-export function ask({ verb, text, fields }, act) {
+export function ask({ verb, text, fields, preview }, act) {
   const trouble = h("p", { class: "refusal", role: "alert" });
   const confirm = h("button", { class: "primary" }, verb);
   const back = h("button", { type: "button", onclick: () => dialog.close() }, "Go back");
@@ -32,9 +33,18 @@ export function ask({ verb, text, fields }, act) {
     }
     confirm.disabled = false;
   };
-  const parts = [h("h2", {}, verb), h("p", {}, prose(text)), fields, trouble];
-  const buttons = h("div", { class: "commands" }, back, confirm);
-  const dialog = h("dialog", { "aria-label": verb }, form({}, submit, parts, buttons));
+  const outlook = h("div", { class: "outlook", role: "status" });
+  let latest = 0;
+  const oninput = async () => {
+    const [turn, values] = [++latest, new FormData(sheet)];
+    const explain = (/** @type {unknown} */ error) => prose(messageOf(error));
+    const seen = await preview?.((name) => String(values.get(name) ?? "")).catch(explain);
+    if (turn === latest) outlook.replaceChildren(h("div", {}, seen));
+  };
+  const parts = [h("h2", {}, verb), h("p", {}, prose(text)), fields, preview && outlook, trouble];
+  const sheet = form({ oninput }, submit, parts, h("div", { class: "commands" }, back, confirm));
+  const dialog = h("dialog", { "aria-label": verb }, sheet);
+  oninput();
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();

@@ -97,6 +97,10 @@ function update(shown, wanted) {
     else shown.setAttribute(name, value);
     if (name === "value" && shown !== document.activeElement) Object.assign(shown, { value });
   }
+  // A slider is moved by the page too, unless it is being dragged.
+  if (shown instanceof HTMLInputElement && shown.type === "range" && !shown.matches(":active")) {
+    shown.value = shown.defaultValue;
+  }
   for (const name of HANDLERS) Object.assign(shown, { [name]: wanted[name] });
   patch(shown, wanted);
   return shown;

@@ -2,6 +2,7 @@
 
 /** @type {[string, number][]} */
 const UNITS = [
+  ["years", 31_557_600_000],
   ["d", 86_400_000],
   ["h", 3_600_000],
   ["min", 60_000],
@@ -59,5 +60,9 @@ export function messageOf(error) {
 
 /** What a date or time field holds, taken as UTC. @param {string} text */
 export function timeOf(text) {
-  return text ? new Date(`${text}Z`).toISOString() : undefined;
+  if (!text) return undefined;
+  const time = new Date(/^\d{4}-\d\d-\d\d(T[\d:.]+)?$/.test(text) ? `${text}Z` : Number.NaN);
+  if (Number.isNaN(time.getTime()))
+    throw new RangeError(`\`${text}\` is not a date like 2021-03-07T08:00.`);
+  return time.toISOString();
 }

@@ -1,37 +1,58 @@
 // Routes, and what surrounds every page.
 
-import { get, signInByLink } from "./api.js";
+import { get, signInByLink, signOut } from "./api.js";
 import { fixture } from "./dom.js";
 import { attention } from "./pages/attention.js";
+import { pipelines } from "./pages/pipelines.js";
 import { run } from "./pages/run.js";
 import { runs } from "./pages/runs.js";
 import { schedule } from "./pages/schedule.js";
-import { schedules } from "./pages/schedules.js";
+import { leave, rememberScrolling } from "./place.js";
 import { refresh, show } from "./view.js";
 import { address } from "./widgets.js";
 
 const THEME = "musher theme";
-const PAGES = new Map(Object.entries({ runs, run, schedules, schedule }));
+/** Each with the part of the menu that it belongs to. @type {Record<string, [Page, string]>} */
+const PAGES = {
+  attention: [attention, "attention"],
+  runs: [runs, "runs"],
+  run: [run, "runs"],
+  pipelines: [pipelines, "pipelines"],
+  schedules: [pipelines, "pipelines"],
+  schedule: [schedule, "pipelines"],
+};
 const finder = /** @type {HTMLInputElement} */ (fixture("#find input"));
-let shown = "";
+const shown = { subject: "", list: "" };
+/** @type {boolean | undefined} */
+let hasPipelines;
 
 function route() {
   signInByLink();
   const [path = "", search] = location.hash.slice(2).split("?");
   const query = new URLSearchParams(search);
-  const section = PAGES.has(path) ? `#/${path.replace(/s?$/, "s")}` : "#/";
-  for (const link of document.querySelectorAll("header nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === section ? "page" : null;
-  }
-  const subject = `${path} ${query.get("id") ?? query.get("name")}`;
-  if (subject !== shown) {
-    // The last page's buttons must not be there to press while this one loads.
+  const subject = `${path} ${query.get("id") ?? query.get("name")} ${query.get("key")}`;
+  const list = `${subject} ${query.get("after")}`;
+  // Neither a dialog nor the last page's buttons may be there to press while this one loads.
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  if (subject !== shown.subject) {
     fixture("main").replaceChildren();
-    if (shown) fixture("main").focus();
-    scrollTo(0, 0);
+    if (shown.subject) fixture("main").focus({ preventScroll: true });
   }
-  shown = subject;
-  show(PAGES.get(path) ?? attention, query);
+  leave(list !== shown.list);
+  Object.assign(shown, { subject, list });
+  show({ followsAll: path !== "run", draw: () => draw(path, query) });
+}
+
+/** The first page depends on what the engine runs. @param {string} path @param {URLSearchParams} query */
+async function draw(path, query) {
+  hasPipelines ??= (await get("about")).has_pipelines ?? false;
+  const name = Object.hasOwn(PAGES, path) ? path : hasPipelines ? "pipelines" : "attention";
+  const [page = attention, section] = PAGES[name] ?? [];
+  fixture("header nav a").textContent = hasPipelines ? "Pipelines" : "Schedules";
+  for (const link of document.querySelectorAll("header nav a")) {
+    link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;
+  }
+  return page(query, hasPipelines);
 }
 
 /** Goes to the run with this id, or else to those whose ids begin so. @param {Event} event */
@@ -67,8 +88,13 @@ function switchTheme() {
 
 document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
 fixture("#theme").addEventListener("click", switchTheme);
+fixture("#sign-out").addEventListener("click", () => {
+  signOut();
+  refresh();
+});
 fixture("#find").addEventListener("submit", find);
 document.addEventListener("keydown", press);
 document.addEventListener("visibilitychange", refresh);
 window.addEventListener("hashchange", route);
+rememberScrolling();
 route();

@@ -33,10 +33,13 @@ declare global {
     lifetime?: number;
   }
 
-  interface Page {
-    draw(query: URLSearchParams): Promise<View>;
+  type Page = (query: URLSearchParams, hasPipelines: boolean) => Promise<View>;
+
+  /** The page at the present address. */
+  interface Source {
+    draw(): Promise<View>;
     /** Whether any run's change of status makes it out of date. */
-    followsAll?: boolean;
+    followsAll: boolean;
   }
 
   interface JSON {

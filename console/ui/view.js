@@ -1,26 +1,30 @@
 // Keeping the current page up to date, without being a load on the engine.
 
-import { listen, Problem, signIn } from "./api.js";
+import { caller, hasToken, listen, Problem, signIn } from "./api.js";
 import { fixture, h, patch } from "./dom.js";
 import { messageOf } from "./format.js";
+import { keepPlace } from "./place.js";
 import { field, form, prose } from "./widgets.js";
 
 const REST_MIN = 1000;
 const REST_MAX = 10_000;
 /** A page rests this many times as long as it took to draw, so a busy engine is asked less. */
 const REST_FACTOR = 30;
+/** It does not for this many rounds after the user has done something, whose outcome is awaited. */
+const EAGER_ROUNDS = 5;
 const LIFETIME = 10_000;
+const WRONG_TOKEN = "That token is not one of this console's.";
 const SIGN_IN_HELP =
   "Open the link that was printed at start-up, or give a valid token, which is kept until this " +
   "tab is closed. A generated one is in `console.token`, in the store's folder.";
 
-/** @type {{ page: Page, query: URLSearchParams } | undefined} */
+/** @type {Source | undefined} */
 let current;
 let showing = new AbortController();
 
-/** @param {Page} page @param {URLSearchParams} query */
-export function show(page, query) {
-  current = { page, query };
+/** @param {Source} page */
+export function show(page) {
+  current = page;
   refresh();
 }
 
@@ -28,19 +32,19 @@ export function show(page, query) {
 export function refresh() {
   showing.abort();
   showing = new AbortController();
-  if (current && !document.hidden) keepDrawn(current.page, current.query, showing.signal);
+  if (current && !document.hidden) keepDrawn(current, showing.signal);
 }
 
-/** @param {Page} page @param {URLSearchParams} query @param {AbortSignal} left */
-async function keepDrawn(page, query, left) {
+/** @param {Source} page @param {AbortSignal} left */
+async function keepDrawn(page, left) {
   let isDrawn = false;
-  while (!left.aborted) {
+  for (let rounds = 0; !left.aborted; rounds++) {
     const round = new AbortController();
     const signal = AbortSignal.any([left, round.signal]);
     const began = performance.now();
     // Listening comes first, so that nothing slips in between.
     let news = page.followsAll ? await listen("live/changes", {}, signal) : undefined;
-    const outcome = await page.draw(query).then(
+    const outcome = await page.draw().then(
       (view) => ({ view, error: undefined }),
       (error) => ({ view: undefined, error }),
     );
@@ -48,7 +52,8 @@ async function keepDrawn(page, query, left) {
     if (outcome.view) present(outcome.view);
     else complain(outcome.error, isDrawn);
     isDrawn ||= Boolean(outcome.view);
-    const rest = sleep(Math.min(REST_MAX, (performance.now() - began) * REST_FACTOR), signal);
+    const factor = rounds < EAGER_ROUNDS ? 1 : REST_FACTOR;
+    const rest = sleep(Math.min(REST_MAX, (performance.now() - began) * factor), signal);
     const pause = sleep(REST_MIN, signal);
     const expiry = sleep(outcome.view ? (outcome.view.lifetime ?? LIFETIME) : REST_MIN, signal);
     if (outcome.view?.follow) news = await listen("live/events", outcome.view.follow, signal);
@@ -71,7 +76,10 @@ function present({ title, content }, pulse = "Live") {
   fixture("#trouble").hidden = true;
   fixture("#pulse").textContent = pulse;
   const route = location.hash.split("?")[0];
-  patch(fixture("main"), h("main", {}, h("div", { "data-key": route }, content)));
+  const [main, wanted] = [fixture("main"), h("main", {}, h("div", { "data-key": route }, content))];
+  fixture("#reader").hidden = caller.role !== "reader";
+  fixture("#sign-out").hidden = !hasToken();
+  keepPlace(main, () => patch(main, wanted));
 }
 
 /**
@@ -97,6 +105,7 @@ function signInView() {
   const token = h("input", { name: "token", type: "password", required: true, pattern: "[ -~]+" });
   const submit = (/** @type {(name: string) => string} */ value) => {
     signIn(value("token"));
+    token.value = "";
     refresh();
   };
   const content = h(
@@ -104,6 +113,7 @@ function signInView() {
     { class: "card narrow" },
     h("h1", {}, "Sign in"),
     h("p", {}, prose(SIGN_IN_HELP)),
+    caller.wasRefused && h("p", { class: "refusal", role: "alert" }, WRONG_TOKEN),
     form({ class: "filters" }, submit, field("Token", token), h("button", {}, "Sign in")),
   );
   return { title: "Sign in", content };

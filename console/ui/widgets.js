@@ -4,11 +4,14 @@ import { caller, queryOf } from "./api.js";
 import { h } from "./dom.js";
 import { between, messageOf, moment, pretty, relative, words } from "./format.js";
 
+const WAITS_SHOWN = 3;
+const TRAIL_MAX = 50;
+
 /** @type {Record<string, string[]>} */
 const TONES = {
   good: ["completed", "continued", "succeeded"],
   busy: ["running", "elsewhere"],
-  wary: ["retrying", "paused", "interrupted", "held", "upstream_failed"],
+  wary: ["retrying", "paused", "interrupted", "held", "upstream_failed", "deleted"],
   bad: ["stalled", "failed", "terminated", "timed_out", "killed"],
 };
 
@@ -117,9 +120,26 @@ export function stop(href, ...children) {
 }
 
 /** @param {Api["Run"]} run */
-function reasonOf({ reason, dropped_results, unread_signals }) {
-  const dropped = dropped_results + unread_signals;
-  return [dropped > 0 && `dropped outcomes: ${dropped}`, reason].filter(Boolean).join("; ");
+function reasonOf({ reason, waits, dropped_results, unread_signals }) {
+  const others = (waits?.length ?? 0) > WAITS_SHOWN ? ", and more" : "";
+  return [
+    dropped_results > 0 && `results that reached no code: ${dropped_results}`,
+    unread_signals > 0 && `unread signals: ${unread_signals}`,
+    reason ?? (waits?.length && waits.slice(0, WAITS_SHOWN).join(", ") + others),
+  ]
+    .filter(Boolean)
+    .join("; ");
+}
+
+/** One that has ended is named by its key, since its id may have run again. @param {Api["Run"]} run */
+export function addressOf({ id, key, closed_at }, fields = {}) {
+  return address("run", { id, key: closed_at ? key : null, ...fields });
+}
+
+/** What it is a run of, in people's words. @param {Api["Run"]} run */
+export function subjectOf({ workflow, labels }) {
+  const isPipeline = /^(musher\.dag|oozie(\.action)?)$/.test(workflow);
+  return (isPipeline && (labels.schedule ?? labels.dag)) || workflow;
 }
 
 /** @param {Api["Run"][]} runs */
@@ -127,24 +147,70 @@ export function runTable(runs) {
   const rows = runs.map((run) =>
     row(
       run.key,
-      stop(
-        address("run", { id: run.id, key: run.status === "continued" ? run.key : null }),
-        run.id,
-      ),
-      run.workflow,
+      stop(addressOf(run), run.id),
+      subjectOf(run),
       badge(run.status),
       when(run.started_at),
       h("time", {}, between(run.started_at, run.closed_at)),
       h("span", { class: "reason" }, prose(reasonOf(run))),
     ),
   );
-  return table(["Id", "Workflow", "Status", "Started", "Lasted", "Reason"], rows);
+  return table(["Id", "Run of", "Status", "Started", "Lasted", "Why, or what it waits for"], rows);
 }
 
-/** @param {...([string, string | false | null | undefined])} links Each a label and an address. */
+/**
+ * A link that leads nowhere keeps its place, so that another does not come under the pointer.
+ * @param {...([string, string | false | null | undefined])} links Each a label and an address.
+ */
 export function pager(...links) {
-  const given = links.map(([label, href]) => href && h("a", { href, "data-key": label }, label));
-  return h("nav", { class: "pager", "aria-label": "More" }, given);
+  const items = links.map(([label, href]) =>
+    h(href ? "a" : "span", { href: href || null, "data-key": label }, label),
+  );
+  return (
+    links.some(([, href]) => href) && h("nav", { class: "pager", "aria-label": "More" }, items)
+  );
+}
+
+/**
+ * For a list that can only be read forwards. The address keeps the way back.
+ * @param {URLSearchParams} query @param {string | null | undefined} next
+ */
+export function cursorPager(query, next) {
+  const [after, trail] = [query.get("after"), query.getAll("trail")];
+  const longer = [...trail, ...(after ? [after] : [])].slice(-TRAIL_MAX);
+  return pager(
+    ["First page", after && here({ after: null, trail: null })],
+    ["Previous", after && here({ after: trail.at(-1), trail: trail.slice(0, -1) })],
+    ["Next page", next && here({ after: next, trail: longer })],
+  );
+}
+
+/** @param {string[]} names @param {string} chosen */
+export function tabs(names, chosen) {
+  const link = (/** @type {string} */ tab) =>
+    h("a", { href: here({ tab }), "aria-current": tab === chosen && "page" }, tab);
+  return h("nav", { "aria-label": "Views" }, names.map(link));
+}
+
+/**
+ * A form whose boxes are fields of the address.
+ * @param {URLSearchParams} query
+ * @param {string} verb
+ * @param {Record<string, [string, Record<string, unknown>?]>} boxes Each one's label and attributes.
+ * @param {Fields} others What else it sets.
+ */
+export function addressForm(query, verb, boxes, others = {}) {
+  const apply = (/** @type {(name: string) => string} */ value) => {
+    const values = Object.keys(boxes).map((name) => [name, value(name).trim()]);
+    location.hash = here({ ...Object.fromEntries(values), after: null, trail: null, ...others });
+  };
+  const fields = Object.entries(boxes).map(([name, [label, attributes]]) =>
+    field(
+      label,
+      h("input", { name, value: query.get(name) ?? "", autocomplete: "off", ...attributes }),
+    ),
+  );
+  return form({ class: "filters" }, apply, fields, h("button", {}, verb));
 }
 
 /** @param {string} label @param {Node} input */

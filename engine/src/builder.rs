@@ -5,13 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use musher_storage::{SledStore, Store};
+use musher_storage::{SledStore, Store, Timestamp};
 
 use crate::activity::{ActivityDef, Attempt, Job};
+use crate::batch;
+use crate::client::Client;
 use crate::inspect::Replayer;
 use crate::model::payload::Payloads;
 use crate::model::{
-    Activity, Codec, Data, Error, Failure, Limits, OnCancel, Policy, Queue, Signal, Workflow,
+    Activity, BATCH_NAME, Codec, Data, Error, Failure, Limits, OnCancel, Policy, Queue, Signal,
+    Workflow,
 };
 use crate::projection::RunInfo;
 use crate::registry::{Registry, WorkflowType, check_as};
@@ -49,8 +52,11 @@ pub struct Builder {
     runtime: HostRuntime,
     timeouts: BTreeMap<String, Duration>,
     retentions: BTreeMap<String, Duration>,
+    retention_max: Option<Duration>,
     resuming: Vec<String>,
     mocks: Vec<ActivityDef>,
+    /// Work of a feature's that goes on beside a real engine, by what it serves.
+    companions: BTreeMap<usize, Box<dyn FnOnce(Client) + Send + Sync>>,
     /// Every name that was registered, with its kind, repeats included.
     names: Vec<(&'static str, String)>,
 }
@@ -58,7 +64,14 @@ pub struct Builder {
 impl Engine {
     /// Begins to describe an engine.
     pub fn builder() -> Builder {
+        // A batch must not wait behind the backlog that it is to stop.
+        let first = || Policy::new().priority(i32::MAX);
         Builder::new(Registry::new())
+            .workflow(batch::BATCH, batch::work_through)
+            .activity(batch::COUNT, |it, runs| batch::wait_for(it, batch::count(it.client(), runs)))
+            .activity(batch::STEP, |it, step| batch::wait_for(it, batch::step(it.client(), step)))
+            .policy(batch::COUNT, first())
+            .policy(batch::STEP, first())
     }
 
     /// Opens a store whose service is down, to steer its runs without the service's code.
@@ -83,8 +96,10 @@ impl Builder {
             runtime,
             timeouts,
             retentions,
+            retention_max: None,
             resuming,
             mocks,
+            companions: BTreeMap::new(),
             names,
         }
     }
@@ -105,6 +120,7 @@ impl Builder {
             timeout: None,
             retention: None,
             resumes_on_cancel: false,
+            ends_when_idle: false,
         };
         let name = self.claim("workflow", workflow.name());
         self.workflows.insert(name.clone(), Arc::new(move |ctx, input| launch(ctx, &input, &code)));
@@ -144,6 +160,13 @@ impl Builder {
         F: Future<Output = Result<O, Failure>> + Send + 'static,
     {
         self.define(ActivityDef::asynchronous(activity, code))
+    }
+
+    /// Lets a registered activity be [enqueued](Client::enqueue) as a plain job. That adds a
+    /// workflow of the same name, which only calls it.
+    pub fn standalone<I: Data, O: Data>(self, activity: Activity<I, O>) -> Self {
+        let workflow = Workflow::named(activity.name());
+        self.workflow(workflow, move |ctx, input| ctx.call(activity.clone(), input))
     }
 
     /// The runtime for async activities. By default, the one that the engine is opened in.
@@ -207,6 +230,11 @@ impl Builder {
         self
     }
 
+    /// Like [`retention`](Self::retention), for every workflow that has no shorter one.
+    pub fn max_retention(self, age: Duration) -> Self {
+        Self { retention_max: Some(age), ..self }
+    }
+
     /// Has a request to cancel also resume a run of this workflow that is paused, or stalled on an
     /// interrupted call, so that it winds up at once. By default, it does so when it is resumed.
     pub fn resume_on_cancel<I, O>(mut self, workflow: Workflow<I, O>) -> Self {
@@ -234,7 +262,7 @@ impl Builder {
         self
     }
 
-    /// Registers a queue that policies can name.
+    /// Registers a queue that policies and starts can name.
     pub fn queue(mut self, queue: Queue) -> Self {
         self.claim("queue", &queue.name);
         self.registry.queues.push(queue);
@@ -259,7 +287,7 @@ impl Builder {
         self
     }
 
-    /// Passes every value through a codec on its way to the store.
+    /// Passes every value and failure through a codec on its way to the store.
     pub fn codec(mut self, codec: impl Codec) -> Self {
         self.registry.payloads.codec = Some(Arc::new(codec));
         self
@@ -293,9 +321,7 @@ impl Builder {
     fn join(mut self, url: &str) -> Result<Engine, Error> {
         self.registry.limits.check()?;
         crate::group::share_out(&mut self.registry.limits)?;
-        let (runtime, service) = (self.runtime.clone(), self.finish()?);
-        let runtime = runtime.or_current(&service.registry)?;
-        crate::group::join(url, service, runtime)
+        self.start(|service, runtime| crate::group::join(url, service, runtime))
     }
 
     #[cfg(not(feature = "postgres"))]
@@ -314,14 +340,53 @@ impl Builder {
         self,
         store: impl FnOnce() -> Result<Arc<dyn Store>, Error>,
     ) -> Result<Engine, Error> {
+        self.start(|service, runtime| Engine::start_on(store()?, service, runtime))
+    }
+
+    fn start(
+        mut self,
+        start: impl FnOnce(Service, HostRuntime) -> Result<Engine, Error>,
+    ) -> Result<Engine, Error> {
+        let (companions, opened_at) = (std::mem::take(&mut self.companions), Timestamp::now());
         let (runtime, service) = (self.runtime.clone(), self.finish()?);
-        let runtime = runtime.or_current(&service.registry)?;
-        Engine::start_on(store()?, service, runtime)
+        let registry = service.registry.clone();
+        let engine = start(service, runtime.or_current(&registry)?)?;
+        if !registry.is_client && !registry.is_offline() {
+            engine.check_build(opened_at)?;
+        }
+        companions.into_values().for_each(|begin| begin(engine.client()));
+        Ok(engine)
     }
 
     /// Makes a [`Replayer`] of the registered code, in place of an engine.
     pub fn replayer(self) -> Result<Replayer, Error> {
         Ok(Replayer::new(self.finish()?.workflows))
+    }
+
+    pub(crate) fn extension(mut self, name: &str, code: impl std::any::Any + Send + Sync) -> Self {
+        self.registry.extensions.insert(name.into(), Box::new(code));
+        self
+    }
+
+    /// Has `begin` called once a real engine is open, and only once for each `subject`.
+    #[cfg(feature = "sqlx")]
+    pub(crate) fn companion(
+        mut self,
+        subject: usize,
+        begin: impl FnOnce(Client) + Send + Sync + 'static,
+    ) -> Self {
+        self.companions.insert(subject, Box::new(begin));
+        self
+    }
+
+    /// See [`WorkflowType::ends_when_idle`].
+    pub(crate) fn end_when_idle(mut self, workflow: &str) -> Self {
+        self.registry
+            .workflows
+            .get_mut(workflow)
+            .into_iter()
+            .for_each(|it| it.ends_when_idle = true);
+        self
     }
 
     fn claim(&mut self, kind: &'static str, name: &str) -> String {
@@ -347,7 +412,8 @@ impl Builder {
         let mut named = timeouts.keys().chain(retentions.keys()).chain(&resuming);
         named.try_for_each(|name| registry.workflow(name).map(drop))?;
         for (name, def) in &mut registry.workflows {
-            (def.timeout, def.retention) = (timeouts.remove(name), retentions.remove(name));
+            def.timeout = timeouts.remove(name);
+            def.retention = retentions.remove(name).into_iter().chain(self.retention_max).min();
             def.resumes_on_cancel = resuming.contains(name);
             if def.timeout == Some(Duration::ZERO) {
                 return Err(invalid(
@@ -415,7 +481,11 @@ fn check_activities(registry: &Registry) -> Result<(), Error> {
             return Err(Error::unknown(
                 "activity",
                 name,
-                registry.activities.iter().map(|def| &*def.name),
+                registry
+                    .activities
+                    .iter()
+                    .map(|it| &*it.name)
+                    .filter(|it| !it.starts_with(BATCH_NAME)),
             ));
         }
         policy.check().map_err(|problem| invalid("the policy of", name, problem))?;

@@ -29,6 +29,9 @@
 //! | Write a workflow | [`Context`], [`State`], [`select`] |
 //! | Write an activity | [`Attempt`], [`Policy`], [`Failure`], [`Job`] |
 //! | Start, watch and steer runs | [`Client`], [`RunHandle`] |
+//! | Queue runs, or gather events into one | [`Queue`], [`Launch::queue`], [`Client::debounce`] |
+//! | Stream items to readers | [`Attempt::emit`], [`RunHandle::feed`] |
+//! | Repair runs, one or many | [`RunHandle::rewind`], [`Client::batch`] |
 //! | Run a workflow on a timetable | [`schedule`] |
 //! | Learn what a run is waiting for | [`explain`] |
 //! | Test workflows | [`testing`] |
@@ -41,6 +44,7 @@
 //! |---|---|
 //! | `tokio` | Async activities, on the host's runtime |
 //! | `postgres` | Engines that share a PostgreSQL database |
+//! | `sqlx` | Starts, signals and activities in the transactions of the service's own database, for `sqlx` 0.9 |
 //! | `schemars` | JSON schemas of the types in [`explain`], for `schemars` 1 |
 //!
 //! # Stability
@@ -59,9 +63,11 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod activity;
+mod batch;
 mod builder;
 mod client;
 mod commit;
+mod debounce;
 mod dispatch;
 pub mod explain;
 #[cfg(feature = "fuzzing")]
@@ -81,8 +87,10 @@ mod runtime;
 pub mod schedule;
 mod service;
 mod shard;
-#[cfg(all(test, feature = "postgres"))]
+#[cfg(all(test, feature = "postgres", feature = "sqlx"))]
 mod simulation;
+#[cfg(feature = "sqlx")]
+pub mod sql;
 pub mod store;
 pub mod testing;
 mod work;
@@ -92,8 +100,10 @@ pub use musher_storage::{Cursor, Filter, Page, ParseTimestampError, RunKey, Stat
 pub use musher_worker::StopReason;
 
 pub use activity::{Attempt, Job, JobStatus};
+pub use batch::{Batch, BatchAction, BatchReport};
 pub use builder::Builder;
-pub use client::{Client, Launch, Pending, RunHandle, Settled, Subscription};
+pub use client::{Client, FeedCursor, FeedItem, Launch, Pending, RunHandle, Settled, Subscription};
+pub use debounce::Window;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use fuzzing::fuzz_history;
@@ -101,10 +111,10 @@ pub use inspect::{
     AttemptRecord, DeployCheck, DroppedKind, DroppedOutcome, History, OpenCall, Replayer,
 };
 pub use model::{
-    Activity, AttemptEnd, Binary, ChildStart, Codec, Data, Ending, Error, Event, EventKind,
-    Failure, FailureKind, Interruption, Limits, OnCancel, OnInterrupt, OnParentClose, Parent,
-    Payload, Policy, Query, Queue, Retry, Reuse, Signal, Stall, StallKind, Start, Timeout, Update,
-    Workflow,
+    Activity, AttemptEnd, Binary, BuildCheck, ChildStart, Codec, Data, Debounce, EarlierCall,
+    Ending, Error, Event, EventKind, Failure, FailureKind, Fault, Interruption, Limits, OnCancel,
+    OnInterrupt, OnParentClose, Parent, Payload, Policy, Query, Queue, Retry, Reuse, Rewind,
+    Signal, Stall, StallCause, StallKind, Start, Stream, Timeout, Update, Workflow,
 };
 pub use projection::RunInfo;
 pub use runtime::Engine;
@@ -118,6 +128,21 @@ mod docs {
     struct Readme;
     #[doc = include_str!("../../docs/writing.md")]
     struct Writing;
+    #[doc = include_str!("../../docs/activities.md")]
+    struct Activities;
+    #[doc = include_str!("../../docs/messages.md")]
+    struct Messages;
+    #[doc = include_str!("../../docs/cancellation.md")]
+    struct Cancellation;
+    #[doc = include_str!("../../docs/limits.md")]
+    struct Limits;
+    #[doc = include_str!("../../docs/queues.md")]
+    struct Queues;
+    #[doc = include_str!("../../docs/streams.md")]
+    struct Streams;
+    #[cfg(feature = "sqlx")]
+    #[doc = include_str!("../../docs/database.md")]
+    struct Database;
     #[doc = include_str!("../../docs/values.md")]
     struct Values;
     #[doc = include_str!("../../docs/testing.md")]

@@ -1,6 +1,7 @@
 //! What a service has registered: names, types, policies and limits. It is fixed once the engine
 //! opens. The code itself is kept by `workflow` and `activity`.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -8,9 +9,13 @@ use std::iter::repeat;
 use std::sync::Arc;
 use std::time::Duration;
 
+use musher_storage::Summary;
+use parking_lot::Mutex;
+
 use crate::model::budget::Budget;
 use crate::model::payload::{Equality, Payloads};
-use crate::model::{Data, Error, Limits, Payload, Policy, Queue, Stall};
+use crate::model::queue::{KEY_LABEL, PRIORITY_LABEL};
+use crate::model::{BATCH_NAME, BuildCheck, Data, Error, Limits, Payload, Policy, Queue, Stall};
 use crate::projection::{ActivityCall, OFFLINE_BUILD, Run, RunInfo};
 
 /// Checks that a payload decodes as a type that is no longer in view.
@@ -33,6 +38,9 @@ pub(crate) struct WorkflowType {
     pub(crate) timeout: Option<Duration>,
     pub(crate) retention: Option<Duration>,
     pub(crate) resumes_on_cancel: bool,
+    /// Whether continuing with no unread signal ends it. Code that looked for one, and then
+    /// returned, could lose a signal that came in between.
+    pub(crate) ends_when_idle: bool,
 }
 
 pub(crate) struct ActivityType {
@@ -55,10 +63,13 @@ pub(crate) struct Registry {
     pub(crate) signals: BTreeMap<String, Check>,
     pub(crate) queues: Vec<Queue>,
     pub(crate) purge_hooks: Vec<PurgeHook>,
+    /// Code that a feature's clients call on their own threads, by name. The feature knows its type.
+    pub(crate) extensions: BTreeMap<String, Box<dyn Any + Send + Sync>>,
     pub(crate) payloads: Payloads,
     pub(crate) limits: Limits,
-    /// The one part that changes.
+    /// These two alone change.
     pub(crate) budget: Arc<Budget>,
+    pub(crate) build_check: Mutex<BuildCheck>,
     pub(crate) build: Arc<str>,
     pub(crate) threads: usize,
     /// Whether this process only sends calls to a group, and runs nothing.
@@ -75,9 +86,11 @@ impl Registry {
             signals: BTreeMap::new(),
             queues: Vec::new(),
             purge_hooks: Vec::new(),
+            extensions: BTreeMap::new(),
             payloads: Payloads::PLAIN,
             limits: Limits::default(),
             budget: Arc::default(),
+            build_check: Mutex::default(),
             build: "".into(),
             threads: (cores * 4).max(16),
             is_client: false,
@@ -100,8 +113,31 @@ impl Registry {
 
     pub(crate) fn workflow(&self, name: &str) -> Result<&WorkflowType, Error> {
         self.check_online("start a workflow")?;
-        let known = || self.workflows.keys().map(String::as_str);
-        self.workflows.get(name).ok_or_else(|| Error::unknown("workflow", name, known()))
+        let unknown = || Error::unknown("workflow", name, self.workflow_names());
+        self.workflows.get(name).ok_or_else(unknown)
+    }
+
+    /// Those that the service has registered.
+    pub(crate) fn workflow_names(&self) -> impl Iterator<Item = &str> {
+        self.workflows.keys().map(String::as_str).filter(|name| *name != BATCH_NAME)
+    }
+
+    /// Refuses labels that would put a run in a queue that it could never leave.
+    pub(crate) fn check_placement(&self, labels: &BTreeMap<String, String>) -> Result<(), Error> {
+        let known = || self.queues.iter().map(|queue| &*queue.name);
+        let priority = labels.get(PRIORITY_LABEL);
+        match labels.get(Summary::QUEUE) {
+            Some(name) if !self.is_client && !known().any(|known| known == name) => {
+                Err(Error::unknown("queue", name, known()))
+            }
+            None if priority.is_some() || labels.contains_key(KEY_LABEL) => Err(Error::Invalid(
+                "the run has a queue key or a priority, but no queue; name one".into(),
+            )),
+            _ if priority.is_some_and(|it| it.parse::<i32>().is_err()) => {
+                Err(Error::Invalid(format!("the label `{PRIORITY_LABEL}` must be a whole number")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Refuses an input that does not fit the workflow, and otherwise gives the workflow's name.

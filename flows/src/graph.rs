@@ -46,10 +46,32 @@ pub struct Node {
     pub started_at: Option<Timestamp>,
     /// When it reached its final state.
     pub ended_at: Option<Timestamp>,
+    /// When its next try or look is due, if it waits for a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
     /// A log for each try, oldest first, for [`Workspace::read_log`](crate::Workspace::read_log).
     pub logs: Vec<String>,
     /// The id of the child run that it started last.
     pub child: Option<String>,
+    /// For a mapped task, a node for each index, such as `load[3]`. Those have the logs, and this
+    /// one sums them up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<Node>,
+}
+
+impl Graph {
+    /// Its nodes, with each mapped task's instances in that task's place.
+    pub fn instances(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().flat_map(|node| match &node.instances[..] {
+            [] => std::slice::from_ref(node),
+            instances => instances,
+        })
+    }
+}
+
+impl Node {
+    /// The [kind](Self::kind) of the node for a DAG's own callback, which is no task.
+    pub const CALLBACK: &str = "callback";
 }
 
 /// Where a [`Node`] stands.
@@ -88,6 +110,9 @@ pub struct Edge {
     pub to: String,
     /// When it is taken, if not always: `ok`, `error`, `case` or `default`.
     pub label: Option<String>,
+    /// Whether an Oozie job went this way, once the first node has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_taken: Option<bool>,
 }
 
 impl NodeState {
@@ -103,6 +128,18 @@ impl NodeState {
             Self::UpstreamFailed => "upstream_failed",
             Self::Skipped => "skipped",
             Self::Killed => "killed",
+        }
+    }
+
+    /// Airflow's name for it. A task that has not begun has none, and one that its run's timeout or
+    /// cancellation cut short is `skipped`.
+    pub fn in_airflow(self) -> Option<&'static str> {
+        match self {
+            Self::Pending | Self::Held => None,
+            Self::Retrying => Some("up_for_retry"),
+            Self::Succeeded => Some("success"),
+            Self::Killed => Some("skipped"),
+            same => Some(same.as_str()),
         }
     }
 

@@ -1,13 +1,13 @@
 //! Giving a definition's run to an engine that has not been told of the definition.
 
 use musher::schedule::ScheduledRun;
-use musher::{Client, Pending, RunHandle};
+use musher::{Client, Pending};
 use serde::{Deserialize, Serialize};
 
-use crate::dag::{DAG, Plan};
-use crate::oozie::HandedJob;
+use crate::dag::{Plan, start_by_hand};
+use crate::oozie::{Coordinator, CoordinatorFile, HandedJob};
 
-/// An Oozie job or a DAG's run, with all that an engine on this machine needs to start it.
+/// An Oozie job, its coordinators or a DAG's run, with all that an engine on this machine needs to start it.
 ///
 /// It names files and programs, so take one only from those whom you would give a shell.
 /// [`Oozie::hand_over`](crate::oozie::Oozie::hand_over) makes one too.
@@ -18,6 +18,7 @@ pub struct Handover(Run);
 #[serde(rename_all = "snake_case")]
 enum Run {
     Oozie(Box<HandedJob>),
+    Coordinators(Vec<Coordinator>),
     Dag(Box<ScheduledRun<Plan>>),
 }
 
@@ -31,12 +32,23 @@ impl Handover {
         Self(Run::Oozie(job.into()))
     }
 
-    /// Starts it under this id.
-    pub fn start(self, client: &Client, id: &str) -> Pending<RunHandle<()>> {
-        match self.0 {
+    /// Packs a coordinator, or those of a bundle.
+    pub fn of_coordinators(file: CoordinatorFile) -> Self {
+        Self(Run::Coordinators(file.coordinators))
+    }
+
+    /// Starts it [under this id](CoordinatorFile::with_id), and says whether it is new.
+    pub fn start(self, client: &Client, id: &str) -> Pending<bool> {
+        let started = match self.0 {
             Run::Oozie(job) => job.start(client, id),
-            Run::Dag(run) => client.start(DAG, id, *run),
-        }
+            Run::Dag(run) => start_by_hand(client, id, *run),
+            Run::Coordinators(all) => {
+                let define = |it: Coordinator| client.define_schedule(it.with_id(id).schedule());
+                let defined = futures_util::future::try_join_all(all.into_iter().map(define));
+                return client.in_steps(async move { defined.await.map(|_| true) });
+            }
+        };
+        client.in_steps(async move { Ok(started.await?.is_new()) })
     }
 }
 

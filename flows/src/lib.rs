@@ -3,54 +3,64 @@
 //! | To | See |
 //! |---|---|
 //! | Run Airflow-style DAGs | [`dag`] |
-//! | Run Oozie workflows | [`oozie`] |
-//! | Read what is wrong with a file | [`Report`] |
-//! | Draw a run | [`GRAPH`] |
+//! | Run Oozie workflows, coordinators and bundles | [`oozie`] |
+//! | Be told when a run fails or is late | [`alert`] |
+//! | Read what is wrong with a file | [`Report`], [`served_files`] |
+//! | Learn what a run waits for, or overrule a task | [`explain()`], [`mark()`] |
+//! | Draw a run, or show what a schedule runs | [`GRAPH`], [`outline()`] |
 //! | Read what a node's program printed | [`Workspace`] |
-//! | Keep passwords out of what you print, or [explain](musher::explain) | [`Secrets`] |
+//! | Keep passwords out of what you print | [`Secrets`] |
 //!
 //! This crate needs a Unix system, and `perl` to supervise the programs that it launches.
 
 #![forbid(unsafe_code)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+pub mod alert;
 pub mod dag;
+mod explain;
 mod graph;
 mod handover;
+mod http;
 mod launch;
+mod mail;
+mod mark;
 pub mod oozie;
+mod outline;
+mod pipeline;
+mod pool;
 mod report;
 mod secrets;
+mod served;
 mod source;
 mod spelling;
 #[cfg(test)]
 #[path = "../tests/flows/support.rs"]
 mod support;
+mod wait;
 mod workspace;
 
+pub use explain::{explain, node_of_call};
 pub use graph::{Edge, GRAPH, Graph, Node, NodeState};
 pub use handover::Handover;
-use musher::explain::{Plain, Style};
+pub use mail::Mailer;
+pub use mark::{Mark, mark};
+pub use outline::{Outline, outline};
 pub use report::{Problem, Report, Severity};
 pub use secrets::Secrets;
+pub use served::{FileProblem, ServedFile, served_files};
 pub use source::FileLimits;
 use source::Source;
 use spelling::{closest, offer};
 pub use workspace::{LogChunk, Workspace};
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use {
+    dag::template::fuzz_shell_guard,
+    oozie::fuzzing::{fuzz_expressions, fuzz_properties},
+};
 
-/// The name of the node or task that a call in an Oozie or DAG run's history is for.
-pub fn node_of_call(activity: &str, input: &musher::Payload) -> Option<String> {
-    dag::task_of(activity, input).or_else(|| oozie::node_of(activity, input))
-}
-
-/// Explains a run with these passwords masked, and with its calls named by their nodes.
-impl Style for Secrets {
-    /// Masking comes first, or the cut could leave half of a password.
-    fn excerpt(&self, text: &dyn std::fmt::Display) -> String {
-        Plain.excerpt(&self.mask(&text.to_string()))
-    }
-
-    fn node(&self, activity: &str, input: &musher::Payload) -> Option<String> {
-        node_of_call(activity, input)
-    }
-}
+/// Has the tests compile the Rust in the docs.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/alerts.md")]
+struct Docs;

@@ -52,6 +52,25 @@ impl Source {
         limits: &FileLimits,
         encoding_of: impl FnOnce(&[u8]) -> &'static encoding_rs::Encoding,
     ) -> Result<Self, Report> {
+        let bytes = Self::read_bytes(path, limits)?;
+        let (text, encoding, is_malformed) = encoding_of(&bytes).decode(&bytes);
+        let source = Self::new(path, &text);
+        match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
+            Some(offset) => {
+                let message = format!("the file is not valid {}", encoding.name());
+                let problem = Problem::error("encoding", message).suggest("save it as UTF-8");
+                Err(source.report(vec![source.place(offset, problem)]))
+            }
+            None => Ok(source),
+        }
+    }
+
+    /// Reads a file that another program will decode, only to show lines of it.
+    pub(crate) fn read_loosely(path: &Path, limits: &FileLimits) -> Result<Self, Report> {
+        Ok(Self::new(path, &encoding_rs::UTF_8.decode(&Self::read_bytes(path, limits)?).0))
+    }
+
+    fn read_bytes(path: &Path, limits: &FileLimits) -> Result<Vec<u8>, Report> {
         let refuse = |problem| Report::new(path, vec![problem]);
         let (mut bytes, limit) = (Vec::new(), limits.bytes);
         File::open(path)
@@ -65,18 +84,9 @@ impl Source {
             let size = path.metadata().map_or(0, |it| it.len()).max(bytes.len() as u64);
             let message = format!("the file is {size} bytes, over the limit of {limit}");
             let problem = Problem::error("too-large", message);
-            return Err(refuse(problem.suggest("split it, or raise `FileLimits::bytes`")));
+            return Err(refuse(problem.suggest("split it")));
         }
-        let (text, encoding, is_malformed) = encoding_of(&bytes).decode(&bytes);
-        let source = Self::new(path, &text);
-        match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
-            Some(offset) => {
-                let message = format!("the file is not valid {}", encoding.name());
-                let problem = Problem::error("encoding", message);
-                Err(refuse(source.place(offset, problem.suggest("save it as UTF-8"))))
-            }
-            None => Ok(source),
-        }
+        Ok(bytes)
     }
 
     /// Takes text that is already in memory. Every kind of line ending becomes `\n`.

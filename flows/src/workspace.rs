@@ -51,6 +51,7 @@ impl Workspace {
 
     /// Reads about `bytes_max`, at most 1 MiB, from an offset in one of a
     /// [node's logs](crate::Node::logs). It may still be growing, and is empty until it exists.
+    /// It shrinks if it passes 32 MiB, and when a sensor's program begins again.
     pub fn read_log(
         &self,
         run_id: &str,
@@ -93,11 +94,16 @@ impl Workspace {
     }
 
     pub(crate) fn log(&self, run_id: &str, name: &str) -> io::Result<Log> {
-        if name.is_empty() || !name.chars().all(is_plain) {
+        if !is_plain_name(name) {
             let message = format!("`{name}` is not a log's name; take one from the run's graph");
             return Err(io::Error::new(ErrorKind::InvalidInput, message));
         }
         Ok(Log { folder: self.run_folder(run_id).join(name) })
+    }
+
+    pub(crate) fn logs(&self, run_id: &str) -> io::Result<Vec<Log>> {
+        let entries = if_found(fs::read_dir(self.run_folder(run_id)))?.into_iter().flatten();
+        entries.map(|entry| Ok(Log { folder: entry?.path() })).collect()
     }
 
     fn run_folder(&self, run_id: &str) -> PathBuf {
@@ -118,10 +124,18 @@ impl Log {
         private_file().append(true).open(self.folder.join(OUTPUT_FILE))
     }
 
+    pub(crate) fn clear(&self) -> io::Result<()> {
+        self.open()?.set_len(0)
+    }
+
     /// Adds a line of our own.
     pub(crate) fn note(&self, line: impl std::fmt::Display) -> io::Result<()> {
-        let line = Vault::of_environment().secrets().mask(&line.to_string());
-        self.open()?.write_all(format!("[musher] {line}\n").as_bytes())
+        self.add(&format!("[musher] {line}\n"))
+    }
+
+    /// Adds whole lines, with the environment's secrets masked.
+    pub(crate) fn add(&self, lines: &str) -> io::Result<()> {
+        self.open()?.write_all(Vault::of_environment().secrets().mask(lines).as_bytes())
     }
 
     /// About the last `bytes_max` of it.
@@ -146,12 +160,19 @@ impl Log {
         let margin = secrets.longest_bytes().max(256) as u64;
         let from = start.saturating_sub(margin);
         let mut bytes = vec![0; (size.min(end + margin) - from) as usize];
-        file.read_exact_at(&mut bytes, from)?;
+        match file.read_exact_at(&mut bytes, from) {
+            Err(shrunk) if shrunk.kind() == ErrorKind::UnexpectedEof => {
+                return self.read(offset, bytes_max);
+            }
+            read => read?,
+        }
         secrets.search(&String::from_utf8_lossy(&bytes));
         secrets.blot(&mut bytes);
         let rest = &bytes[(end - from) as usize..];
         let end = end + rest.iter().take(3).take_while(|byte| *byte & 0xc0 == 0x80).count() as u64;
         let wanted = &bytes[(start - from) as usize..(end - from) as usize];
+        let wanted =
+            &wanted[wanted.iter().take(3).take_while(|byte| *byte & 0xc0 == 0x80).count()..];
         Ok(LogChunk { text: String::from_utf8_lossy(wanted).into(), next: end, size })
     }
 }
@@ -159,6 +180,10 @@ impl Log {
 /// The start of a name, in characters that are safe in a path and in a URL.
 pub(crate) fn plain_name(name: &str) -> String {
     name.chars().take(READABLE_CHARS_MAX).map(|it| if is_plain(it) { it } else { '_' }).collect()
+}
+
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(is_plain)
 }
 
 fn is_plain(character: char) -> bool {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::{RunKey, Summary};
 
-/// A piece of a large value, kept apart from the events that refer to it.
+/// A piece of a large value, or a page of a run's streams, kept apart from its events.
 ///
 /// It never changes, and lasts until its run is purged.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,7 +14,7 @@ use crate::{RunKey, Summary};
 pub struct Blob {
     /// The run that it belongs to.
     pub run: RunKey,
-    /// Its number within that run.
+    /// Its number within that run. The numbers may have gaps.
     pub number: u32,
     /// Its contents.
     pub bytes: Bytes,

@@ -16,7 +16,7 @@ impl Malformed {
 }
 
 /// A status is stored as its place in this list, so new ones go at the end.
-const STATUSES: [Status; 11] = [
+const STATUSES: [Status; 12] = [
     Status::Scheduled,
     Status::Running,
     Status::Retrying,
@@ -28,6 +28,7 @@ const STATUSES: [Status; 11] = [
     Status::Terminated,
     Status::TimedOut,
     Status::Continued,
+    Status::Queued,
 ];
 
 pub(crate) fn status_code(status: Status) -> u64 {

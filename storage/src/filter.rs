@@ -13,7 +13,8 @@ use crate::{Error, RunKey, Status, Summary, Timestamp};
 /// let troubled = Filter::all().workflow("order").status(Status::Retrying).status(Status::Stalled);
 /// let unfinished = Filter::all().open().label("region", "eu").oldest_first();
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 #[must_use]
 pub struct Filter {
@@ -29,6 +30,10 @@ pub struct Filter {
     pub started_from: Option<Timestamp>,
     /// Started before this time.
     pub started_before: Option<Timestamp>,
+    /// A build that recorded some of its history. The engine checks this, and a store ignores it.
+    pub build: Option<String>,
+    /// The code that it failed with, or is retrying after. A store ignores this too.
+    pub failure_code: Option<String>,
     /// Reverses the order by age.
     pub oldest_first: bool,
     /// Where the previous page ended.
@@ -79,6 +84,25 @@ impl Filter {
         self.label(name, value)
     }
 
+    /// Keeps the runs of this queue, whether they wait in it or have left it.
+    pub fn queue(self, name: impl Into<String>) -> Self {
+        self.label(Summary::QUEUE, name)
+    }
+
+    /// Keeps runs that the build of this name has started or worked on.
+    ///
+    /// The history of each run that meets the other conditions is read, so set those too.
+    pub fn build(self, name: impl Into<String>) -> Self {
+        Self { build: Some(name.into()), ..self }
+    }
+
+    /// Keeps runs that failed with this code, or have a call that is retrying after it.
+    ///
+    /// It reads histories, as [`build`](Self::build) does.
+    pub fn failure_code(self, code: impl Into<String>) -> Self {
+        Self { failure_code: Some(code.into()), ..self }
+    }
+
     /// Keeps runs started at or after this time.
     pub fn started_from(self, time: Timestamp) -> Self {
         Self { started_from: Some(time), ..self }
@@ -99,7 +123,7 @@ impl Filter {
         Self { after: Some(cursor), ..self }
     }
 
-    /// Whether a run meets the conditions, wherever it stands relative to the cursor.
+    /// Whether a run meets the conditions on its summary, wherever it stands relative to the cursor.
     pub fn matches(&self, run: &Summary) -> bool {
         self.workflow.as_deref().is_none_or(|name| *name == *run.workflow)
             && (self.statuses.is_empty() || self.statuses.contains(&run.status))

@@ -18,14 +18,16 @@ const IS_LZ4: u64 = 1 << 63;
 /// Below this size, compression costs more than it saves.
 const WORTH_COMPRESSING: usize = 512;
 
-/// How hard to compress. Each is a level of zstd.
+/// How hard to compress.
 #[derive(Clone, Copy)]
 pub(crate) enum Effort {
-    /// For bytes that are soon replaced.
-    Quick = -1,
-    /// For bytes that are kept.
-    Thorough = 1,
+    /// LZ4, for bytes that are soon replaced.
+    Quick,
+    /// zstd, for bytes that are kept.
+    Thorough,
 }
+
+const ZSTD_LEVEL: i32 = 1;
 
 thread_local! {
     // Making a context costs about as much as using it on one block.
@@ -38,10 +40,12 @@ thread_local! {
 pub(crate) fn seal(place: u64, contents: &[u8], effort: Effort) -> (u64, Vec<u8>) {
     let compressed = (contents.len() >= WORTH_COMPRESSING).then(|| compress(contents, effort));
     let (body, expanded) = match &compressed {
-        Some(Ok(smaller)) if smaller.len() < contents.len() => (&smaller[..], contents.len()),
+        Some(Ok((smaller, expanded))) if smaller.len() < contents.len() => {
+            (&smaller[..], *expanded)
+        }
         _ => (contents, 0),
     };
-    wrap(place, expanded as u64, |out| {
+    wrap(place, expanded, |out| {
         out.reserve_exact(body.len());
         out.put_raw(body);
     })
@@ -83,11 +87,16 @@ fn place_of_blob(run: RunKey, number: u32) -> u64 {
     xxh3_64_with_seed(&number.to_le_bytes(), run.0)
 }
 
-fn compress(contents: &[u8], effort: Effort) -> io::Result<Vec<u8>> {
-    COMPRESSOR.with_borrow_mut(|zstd| {
-        zstd.set_compression_level(effort as i32)?;
-        zstd.compress(contents)
-    })
+/// Also gives the expanded length, as the header has it.
+fn compress(contents: &[u8], effort: Effort) -> io::Result<(Vec<u8>, u64)> {
+    let length = contents.len() as u64;
+    match effort {
+        Effort::Quick => Ok((lz4_flex::block::compress(contents), length | IS_LZ4)),
+        Effort::Thorough => COMPRESSOR.with_borrow_mut(|zstd| {
+            zstd.set_compression_level(ZSTD_LEVEL)?;
+            Ok((zstd.compress(contents)?, length))
+        }),
+    }
 }
 
 /// What sealed bytes say of themselves. Only [`unseal`] tells whether it is true.

@@ -48,12 +48,15 @@ pub enum Status {
     TimedOut,
     /// Handed over to a new run under the same id.
     Continued,
+    /// Waiting for a place in its queue.
+    Queued,
 }
 
 impl Status {
     /// Every status, the open ones first.
     pub const ALL: &[Self] = &[
         Self::Scheduled,
+        Self::Queued,
         Self::Running,
         Self::Retrying,
         Self::Paused,
@@ -70,6 +73,7 @@ impl Status {
     pub fn name(self) -> &'static str {
         match self {
             Self::Scheduled => "scheduled",
+            Self::Queued => "queued",
             Self::Running => "running",
             Self::Retrying => "retrying",
             Self::Paused => "paused",
@@ -87,7 +91,12 @@ impl Status {
     pub fn is_open(self) -> bool {
         matches!(
             self,
-            Self::Scheduled | Self::Running | Self::Retrying | Self::Paused | Self::Stalled
+            Self::Scheduled
+                | Self::Queued
+                | Self::Running
+                | Self::Retrying
+                | Self::Paused
+                | Self::Stalled
         )
     }
 }
@@ -126,7 +135,11 @@ pub struct Summary {
 
 impl Summary {
     /// The label that a run gains when one of its outcomes reaches no code.
+    #[doc(hidden)]
     pub const DROPPED_OUTCOMES: (&str, &str) = ("musher.dropped_outcomes", "true");
+    /// The label that names the queue in which a run waits for its turn.
+    #[doc(hidden)]
+    pub const QUEUE: &str = "musher.queue";
 
     /// Its entry in the wake index, if it has one.
     pub fn wake(&self) -> Option<Wake> {

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 use musher::schedule::{Backfill, Schedule, Timetable};
 use musher::store::{SledOptions, SledStore};
-use musher::{Builder, Client, Engine, Filter, History, Reuse, Signal, Timestamp};
+use musher::{Builder, Client, Engine, Filter, History, Reuse, Rewind, Signal, Timestamp};
 use musher_flows::dag::{DAG, DagFile, ReadOptions};
-use musher_flows::oozie::{self, Submission};
+use musher_flows::oozie::{self, Oozie, Submission};
 use service::{ADD, Build, HOUR, Mirror, REPORT, SCENE, WORD};
 
 const OLD: Build = Build { is_old: true };
@@ -29,9 +29,10 @@ fn main() -> Result<()> {
     oozie.install("import", "definitions/import").map_err(anyhow::Error::msg)?;
 
     let (engine, sled) = open(OLD.service(&oozie, &work).build_name("first"), &place)?;
+    OLD.alerts(&work).start(&engine).wait()?;
     begin_scenes(&engine)?;
     begin_schedule(&engine)?;
-    begin_flows(&engine)?;
+    begin_flows(&engine, &oozie)?;
     await_quiet(&engine)?;
     engine.shutdown(PATIENCE)?;
     make_table(sled)?;
@@ -84,12 +85,17 @@ fn begin_scenes(client: &Client) -> Result<()> {
         "hung",
         "stopped",
         "dropped",
+        "streamed",
     ] {
         launch(scene, scene).label("scene", scene).start().wait()?;
     }
     for id in ["paused", "resumed", "terminated", "cancelled", "signalled by a run", "주문/é"] {
         launch(id, "signal").start().wait()?;
     }
+    for id in ["admitted", "queued"] {
+        launch(id, "streamed").queue("single").queue_key("customer").priority(-2).start().wait()?;
+    }
+    launch("rewound", "in flight").start().wait()?;
     launch("large", "large").start().wait()?;
     launch("sender", "sender").start().wait()?;
     launch("unread", "done").signal(WORD, "unheard".into()).start().wait()?;
@@ -115,12 +121,20 @@ fn begin_schedule(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn begin_flows(client: &Client) -> Result<()> {
+fn begin_flows(client: &Client, oozie: &Oozie) -> Result<()> {
     let job = Submission::new("import").property("team", "billing").property("user.name", "etl");
     client.start(oozie::WORKFLOW, "oozie", job).wait()?;
-    let file = DagFile::read("definitions/sales.yml", &ReadOptions::default());
-    let run = file.choose(None)?.manual_run("2025-03-04T18:00:00Z".parse()?, Timestamp::now());
-    client.start(DAG, "dag", run).wait()?;
+    for (id, path) in [("dag", "definitions/sales.yml"), ("waits", "definitions/waits.yml")] {
+        let (file, date) = (DagFile::read(path, &ReadOptions::default()), "2025-03-04T18:00:00Z");
+        client
+            .start(DAG, id, file.choose(None)?.manual_run(date.parse()?, Timestamp::now()))
+            .wait()?;
+    }
+    let properties = [("team", "billing"), ("user.name", "etl")];
+    let properties = properties.map(|(name, value)| (name.into(), value.into())).into();
+    let file = oozie.read_coordinators("definitions/hourly", &properties);
+    let hourly = file.and_then(|mut it| it.coordinators.pop()).context("it is invalid")?;
+    client.define_schedule(hourly.schedule()).wait()?;
     Ok(())
 }
 
@@ -139,6 +153,9 @@ fn steer(client: &Client) -> Result<()> {
     client.by_id("paused").signal(WORD, "held".into()).wait()?;
     client.by_id("resumed").pause().wait()?;
     client.by_id("resumed").resume().wait()?;
+    ensure!(client.by_id("streamed").update_once(ADD, 9, "refused").wait().is_err());
+    let length = client.by_id("rewound").history().wait()?.events().len();
+    client.by_id("rewound").rewind(Rewind::Event(length.try_into()?)).wait()?;
     let length = client.by_id("recorded").history().wait()?.events().len();
     client.by_id("recorded").fork(length.try_into()?, "forked").wait()?;
     Ok(())

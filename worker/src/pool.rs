@@ -12,15 +12,15 @@ use crate::{Control, catch_panic};
 /// Something for a [`Pool`] to run.
 pub trait Task: Send + 'static {
     /// The control by which its owner knows it.
-    fn control(&self) -> &Arc<Control>;
+    fn control(&self) -> &Control;
 
     /// Among tasks that wait, higher priorities run first.
     fn priority(&self) -> i32 {
         0
     }
 
-    /// Does the work. A panic is caught, and costs the pool no thread.
-    fn run(self);
+    /// Does the work, and is called once. A panic is caught, and costs the pool no thread.
+    fn run(&mut self);
 }
 
 /// Runs tasks by priority, then in the order given, on threads that are started as they are needed.
@@ -129,14 +129,18 @@ impl<T: Task> Shared<T> {
                 continue;
             };
             self.call_thread(&mut state);
-            let control = Arc::clone(task.control());
-            control.move_seat(Seat::None, Seat::Taken);
-            if let Err(message) = MutexGuard::unlocked(&mut state, || catch_panic(|| task.run())) {
-                tracing::error!(message, "a task panicked");
-            }
-            if !control.move_seat(Seat::Taken, Seat::None) {
+            task.control().move_seat(Seat::None, Seat::Taken);
+            if !MutexGuard::unlocked(&mut state, || run(task)) {
                 return;
             }
         }
     }
+}
+
+/// Returns false if the thread has been written off meanwhile.
+fn run(mut task: impl Task) -> bool {
+    if let Err(message) = catch_panic(|| task.run()) {
+        tracing::error!(message, "a task panicked");
+    }
+    task.control().move_seat(Seat::Taken, Seat::None)
 }

@@ -9,10 +9,10 @@ use musher_worker::{Control, Heartbeat, Pool, StopReason, Task, catch_panic};
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-struct Closure(Arc<Control>, Box<dyn FnOnce() + Send>, i32);
+struct Closure(Arc<Control>, Box<dyn FnMut() + Send>, i32);
 
 impl Task for Closure {
-    fn control(&self) -> &Arc<Control> {
+    fn control(&self) -> &Control {
         &self.0
     }
 
@@ -20,12 +20,12 @@ impl Task for Closure {
         self.2
     }
 
-    fn run(self) {
+    fn run(&mut self) {
         (self.1)();
     }
 }
 
-fn task(code: impl FnOnce() + Send + 'static) -> Closure {
+fn task(code: impl FnMut() + Send + 'static) -> Closure {
     Closure(Arc::default(), Box::new(code), 0)
 }
 

@@ -2,9 +2,11 @@
 
 mod bystander;
 mod crash;
+mod queued;
 mod reads;
 mod speed;
 mod steady;
+mod streams;
 mod surge;
 mod values;
 
@@ -36,11 +38,18 @@ pub(crate) fn measure(options: &Options) -> Result<Figures> {
         (Workload::Values, _) => values::values,
         (Workload::Agent, _) => values::agent,
         (Workload::Bystander, _) => bystander::bystander,
+        (Workload::Streams, _) => streams::streams,
+        (Workload::Queued, _) => queued::queued,
         (Workload::Reads, _) => reads::reads,
     };
     let builder = match options.retention {
         Some(seconds) => workflows::builder().retention(CHAIN, Duration::from_secs(seconds)),
         None => workflows::builder(),
+    };
+    // Each stream's activity sleeps on a thread.
+    let builder = match options.workload {
+        Workload::Streams => builder.threads(options.workflows().try_into()?),
+        _ => builder,
     };
     #[cfg(feature = "console")]
     let watcher = options.console.map(crate::watcher::Watcher::new).transpose()?;

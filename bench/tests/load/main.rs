@@ -52,6 +52,12 @@ fn parked_and_restart_kill_a_process_and_report_the_restart() {
 }
 
 #[test]
+fn streams_and_queued_runs_check_their_results() {
+    assert_reports("streams --workflows 5 --seconds 1", &["items_per_s", "p99_ms"]);
+    assert_reports("queued --workflows 200", &["other_tenant_ms", "workflows_per_s"]);
+}
+
+#[test]
 fn workloads_with_real_values_check_their_results() {
     assert_reports("values --workflows 10 --bytes 3000", &["stored_per_input_byte"]);
     assert_reports("waiting --workflows 20 --bytes 3000", &["restart_ms"]);

@@ -8,6 +8,7 @@ use musher::Timestamp;
 use musher::schedule::Reprocess;
 use musher_console::api::{Backfill, BackfillProgress, DryRun, DryRunBackfill};
 
+use crate::flows::JobProperties;
 use crate::output::{Cell, DIM, table};
 use crate::schedule::{Named, Reached};
 use crate::{Context, Exit};
@@ -32,7 +33,8 @@ pub(crate) struct Args {
     /// otherwise its first moment
     #[arg(long, value_name = "TIME")]
     to: String,
-    /// Which of the dates that have a run are run again
+    /// Which of the dates that have a run are run again. `only-failed` also leaves out the dates
+    /// that have none
     #[arg(long, default_value = "none", value_parser = reprocess())]
     reprocess: Reprocess,
     /// A limit of its own on its open runs [default: up to 10, within the schedule's limit]
@@ -49,16 +51,30 @@ pub(crate) struct Args {
     detach: bool,
     #[command(flatten)]
     named: Named,
+    #[command(flatten)]
+    properties: JobProperties,
 }
 
 fn reprocess() -> impl TypedValueParser<Value = Reprocess> {
-    PossibleValuesParser::new(["none", "failed", "completed"])
-        .try_map(|name| serde_json::from_value(name.into()))
+    PossibleValuesParser::new(["none", "failed", "only-failed", "completed"])
+        .try_map(|name| serde_json::from_value(name.replace('-', "_").into()))
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
-    let Args { named, from, to, reprocess, max_active_runs, backwards, dry_run, detach } = args;
-    let Some(reached) = named.reach(context)? else { return Ok(Exit::Unsuccessful) };
+    let Args {
+        named,
+        properties,
+        from,
+        to,
+        reprocess,
+        max_active_runs,
+        backwards,
+        dry_run,
+        detach,
+    } = args;
+    let Some(reached) = named.reach(context, &properties.read()?)? else {
+        return Ok(Exit::Unsuccessful);
+    };
     let name = reached.schedule.name.clone();
     let (first, last) = (reached.date(&from)?, reached.date(&to)?);
     let mut backfill =
@@ -117,11 +133,18 @@ fn follow(
 }
 
 pub(super) fn describe(progress: &BackfillProgress) -> String {
-    let BackfillProgress { total, succeeded, failed, skipped, active, .. } = progress;
-    let done = succeeded + failed + skipped;
+    let BackfillProgress { total, succeeded, failed, cancelled, skipped, active, .. } = progress;
+    let done = succeeded + failed + cancelled + skipped;
     let running = if *active > 0 { format!(", {active} running") } else { String::new() };
+    let halt = match progress {
+        BackfillProgress { stopped: true, .. } => {
+            format!("; it was stopped, and {cancelled} cancelled")
+        }
+        BackfillProgress { held: true, .. } => "; its schedule's pause holds it".into(),
+        _ => String::new(),
+    };
     format!(
-        "{done} of {total} dates: {succeeded} succeeded, {failed} failed, {skipped} had a run{running}"
+        "{done} of {total} dates: {succeeded} succeeded, {failed} failed, {skipped} had a run{running}{halt}"
     )
 }
 

@@ -53,11 +53,11 @@ fn paragraph(finding: &Finding, id: &str) -> String {
 fn command(remedy: &Remedy, id: &str) -> Option<String> {
     Some(match remedy {
         Remedy::Resume => format!("resume {id}"),
-        Remedy::SkipSignal { position } => format!("resume {id} --skip-signal {position}"),
+        Remedy::SkipSignal { position, .. } => format!("resume {id} --skip-signal {position}"),
         Remedy::Retry { op, .. } => format!("retry {id} --op {op}"),
-        Remedy::Complete { op } => format!("complete {id} --op {op} RESULT"),
-        Remedy::Signal { name } => format!("signal {id} {} VALUE", quoted(name)),
-        Remedy::Explain { id } => format!("explain {}", quoted(id)),
+        Remedy::Complete { op, .. } => format!("complete {id} --op {op} RESULT"),
+        Remedy::Signal { name, .. } => format!("signal {id} {} VALUE", quoted(name)),
+        Remedy::Explain { id, .. } => format!("explain {}", quoted(id)),
         _ => return None,
     })
 }

@@ -12,11 +12,25 @@ const PAGE: usize = 1000;
 const ROWS_FOR_PEOPLE: usize = 100;
 
 /// List runs, newest first
+///
+/// The runs that keep schedules, pools and alerts are left out, unless they are in trouble or you
+/// give --workflow, --id-prefix or --json.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   musher list --status stalled,retrying
   musher list --workflow order --from 2021-03-07 --json")]
 pub(crate) struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    /// The most to list [default: 100, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<std::num::NonZeroUsize>,
+}
+
+/// Chooses runs.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub(super) struct Filter {
     /// Keep runs with any of these statuses
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = arguments::status())]
     status: Vec<Status>,
@@ -38,25 +52,41 @@ pub(crate) struct Args {
     /// Keep runs that have a result or a signal which reached no code
     #[arg(long)]
     dropped_outcomes: bool,
-    /// The most to list [default: 100, or all with --json]
-    #[arg(long, value_name = "N")]
-    limit: Option<std::num::NonZeroUsize>,
+    /// Keep the runs of this queue
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+    /// Keep runs that the build of this name has started or worked on
+    #[arg(long, value_name = "NAME")]
+    build: Option<String>,
+    /// Keep runs that failed with this code, or are retrying after it
+    #[arg(long, value_name = "CODE")]
+    failure_code: Option<String>,
 }
 
-pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
-    let Args { status, workflow, id_prefix, label, from, before, dropped_outcomes, limit } = args;
+impl From<Filter> for ListRuns {
+    fn from(filter: Filter) -> Self {
+        Self {
+            status: filter.status,
+            workflow: filter.workflow,
+            id_prefix: filter.id_prefix,
+            label: filter.label,
+            from: filter.from,
+            before: filter.before,
+            dropped_outcomes: filter.dropped_outcomes,
+            queue: filter.queue,
+            build: filter.build,
+            failure_code: filter.failure_code,
+            ..Self::default()
+        }
+    }
+}
+
+pub(super) fn run(Args { filter, limit }: Args, context: &Context) -> Result<Exit> {
     let limit =
         limit.map_or(if context.output.json { usize::MAX } else { ROWS_FOR_PEOPLE }, usize::from);
-    let filter = ListRuns {
-        status,
-        workflow,
-        id_prefix,
-        label,
-        from,
-        before,
-        dropped_outcomes,
-        ..ListRuns::default()
-    };
+    let without_helpers =
+        !context.output.json && filter.workflow.is_none() && filter.id_prefix.is_none();
+    let filter = ListRuns { without_helpers, ..filter.into() };
     let (runs, has_more) = gather(Session::open(&context.place, Kind::Read)?, filter, limit)?;
     context.output.show_all(&runs, ["ID", "WORKFLOW", "STATUS", "STARTED", "REASON"], |run| {
         [

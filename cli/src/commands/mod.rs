@@ -2,14 +2,22 @@
 
 mod backfill;
 mod backup;
+mod batch;
+mod build_check;
 mod cancel;
 mod check;
+mod clear;
 mod complete;
 mod completions;
+mod debounce;
 mod explain;
+mod feed;
+mod files;
 mod fork;
 mod history;
 mod list;
+mod logs;
+mod mark;
 mod pause;
 mod preview;
 mod purge;
@@ -18,6 +26,7 @@ mod rerun;
 mod restore;
 mod resume;
 mod retry;
+mod rewind;
 mod run;
 mod salvage;
 mod schedules;
@@ -27,6 +36,7 @@ mod signal;
 mod start;
 mod terminate;
 mod test;
+mod test_alert;
 mod trigger;
 mod update;
 mod verify;
@@ -61,16 +71,24 @@ commands! {
     Check => check,
     Run => run,
     Rerun => rerun,
+    Mark => mark,
+    Clear => clear,
     Serve => serve,
+    Files => files,
+    TestAlert => test_alert,
     Schedules => schedules,
     Trigger => trigger,
     Backfill => backfill,
     List => list,
     Show => show,
+    Logs => logs,
     History => history,
     Explain => explain,
     Query => query,
+    Feed => feed,
+    BuildCheck => build_check,
     Start => start,
+    Debounce => debounce,
     Signal => signal,
     Update => update,
     Cancel => cancel,
@@ -80,7 +98,9 @@ commands! {
     Retry => retry,
     Complete => complete,
     Fork => fork,
+    Rewind => rewind,
     Purge => purge,
+    Batch => batch,
     Verify => verify,
     Backup => backup,
     Restore => restore,
@@ -101,7 +121,10 @@ struct Which {
 
 /// Sends a request that steers a run, and says what was `done` to it.
 fn steer(context: &Context, done: &str, request: impl Endpoint<Answer = Done>) -> Result<Exit> {
-    context.output.show(&context.call(request)?, |Done { id, status, .. }| match status {
+    context.output.show(&context.call(request)?, |Done { id, status, note, .. }| match status {
+        Some(status) if let Some(note) = note => {
+            format!("{done} {}, which is {status}. {note}", plain(id))
+        }
         Some(status) => format!("{done} {}, which is {status}.", plain(id)),
         None => format!("{done} {}.", plain(id)),
     })?;

@@ -95,7 +95,7 @@ fn state(schedule: &Schedule) -> &'static str {
 fn all(session: &Session) -> Result<Vec<Schedule>> {
     let (mut all, mut after) = (Vec::new(), None);
     loop {
-        let page = session.call(ListSchedules { after, limit: None })?;
+        let page = session.call(ListSchedules { after, ..ListSchedules::default() })?;
         all.extend(page.schedules);
         after = page.next;
         if after.is_none() {

@@ -25,6 +25,15 @@ pub(crate) struct Args {
     /// A label to list it by
     #[arg(long = "label", value_name = "NAME=VALUE", value_parser = arguments::pair)]
     labels: Vec<(String, String)>,
+    /// The queue in which it waits for its turn
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+    /// Whose run it is, in that queue
+    #[arg(long, value_name = "KEY", requires = "queue")]
+    queue_key: Option<String>,
+    /// In that queue, higher priorities go first
+    #[arg(long, value_name = "N", requires = "queue", allow_negative_numbers = true)]
+    priority: Option<i32>,
     /// When it begins, if not at once
     #[arg(long, value_name = "TIME", value_parser = arguments::time)]
     at: Option<Timestamp>,
@@ -34,12 +43,21 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
-    let Args { workflow, input, id, labels, at, wait } = args;
+    let Args { workflow, input, id, labels, queue, queue_key, priority, at, wait } = args;
     let id = id.unwrap_or_else(|| format!("{workflow}-{}", Timestamp::now().as_micros()));
     let labels = labels.into_iter().collect();
     let session = Session::open(&context.place, Kind::Read)?;
-    let started =
-        session.call(StartRun { workflow, id, input, labels, at, ..StartRun::default() })?;
+    let started = session.call(StartRun {
+        workflow,
+        id,
+        input,
+        labels,
+        queue,
+        queue_key,
+        priority,
+        at,
+        ..StartRun::default()
+    })?;
     if !wait {
         let verb = if started.is_new { "Started" } else { "Found, already started:" };
         context.output.show(&started, |run| format!("{verb} {}", plain(&run.id)))?;
@@ -47,7 +65,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     context.output.note(format_args!("Waiting for {}", started.id));
     let details = wait_for_end(&session, &started.id)?;
-    super::show::print(context, &details)?;
+    super::show::print(context, &session, &details)?;
     Ok(if details.run.status == Status::Completed { Exit::Success } else { Exit::Unsuccessful })
 }
 

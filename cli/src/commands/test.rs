@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use musher::store::MemoryStore;
 use musher::{Error, RunHandle, Timestamp};
-use musher_flows::dag::DAG;
+use musher_flows::dag::{DAG, Dags};
 use musher_flows::oozie::Oozie;
 use musher_flows::{GRAPH, Node, NodeState, Workspace};
 use serde_json::json;
@@ -16,7 +16,7 @@ use serde_json::json;
 use crate::dags::{self, Conf};
 use crate::flows::{self, ActionOptions};
 use crate::hosting::until_stopped;
-use crate::output::plain;
+use crate::output::{plain, printable};
 use crate::{Context, Exit};
 
 const ID: &str = "test";
@@ -48,15 +48,16 @@ pub(super) fn run(
     Args { path, task, dag, date, conf, actions }: Args,
     context: &Context,
 ) -> Result<Exit> {
-    let Some(dag) = dags::read(&path, dag.as_deref(), &dags::read_options())? else {
+    let Some(dag) = dags::read(&path, dag.as_deref(), &dags::read_options_by_hand(context))? else {
         return Ok(Exit::Unsuccessful);
     };
     let date = dags::date(date.as_deref(), &dag.timetable().zone)?;
-    let mut input = dag.only(&task)?.manual_run(date, Timestamp::now());
+    let mut input = dag.only(&task)?.try_manual_run(date, Timestamp::now())?;
     input.conf = conf.values()?;
     let folder = tempfile::tempdir()?;
     let workspace = Workspace::new(&folder);
-    let code = flows::code(&Oozie::new(workspace.clone(), actions.settings()), &workspace);
+    let dags = Dags::new(workspace.clone()).mailer(flows::mailer(&actions.settings()));
+    let code = flows::code(&Oozie::new(workspace.clone(), actions.settings()), dags);
     let engine = code.open_store(Arc::new(MemoryStore::new()))?;
     let run = engine.start(DAG, ID, input).wait()?;
     let mut tail = Tail { workspace, offset: 0, to_stderr: context.output.json };
@@ -94,18 +95,19 @@ impl Tail {
     }
 
     fn print(&mut self, run: &RunHandle<()>) -> Result<Node> {
-        let node = run.query(GRAPH, ()).wait()?.nodes.pop().context("the run has no task")?;
+        let mut node = run.query(GRAPH, ()).wait()?.nodes.pop().context("the run has no task")?;
+        let node = node.instances.pop().unwrap_or(node);
         while let Some(log) = node.logs.last()
             && let chunk = self.workspace.read_log(ID, log, self.offset, LOG_BYTES)?
-            && !chunk.text.is_empty()
+            && chunk.next != self.offset
         {
-            let text = chunk.text.replace(|it: char| it.is_control() && !"\n\t".contains(it), " ");
+            let text = printable(&chunk.text);
             // A reader that has left is no reason to stop the task.
             _ = match self.to_stderr {
                 true => std::io::stderr().write_all(text.as_bytes()),
                 false => std::io::stdout().write_all(text.as_bytes()),
             };
-            self.offset = chunk.next;
+            self.offset = if chunk.next < self.offset { 0 } else { chunk.next };
         }
         Ok(node)
     }

@@ -8,7 +8,7 @@ use musher_console::api::{GetRun, Trigger};
 
 use crate::dags::Conf;
 use crate::output::plain;
-use crate::schedule::{Named, Reached};
+use crate::schedule::{Named, Reached, finish_triggered};
 use crate::{Context, Exit};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -36,7 +36,9 @@ pub(crate) struct Args {
 
 pub(super) fn run(Args { named, date, conf, wait }: Args, context: &Context) -> Result<Exit> {
     let conf = conf.values()?;
-    let Some(reached) = named.reach(context)? else { return Ok(Exit::Unsuccessful) };
+    let Some(reached) = named.reach(context, &Default::default())? else {
+        return Ok(Exit::Unsuccessful);
+    };
     let logical_date = date.as_deref().map(|text| reached.date(text)).transpose()?;
     let whole_day = date.is_some_and(|text| reached.is_day(&text));
     let name = reached.schedule.name.clone();
@@ -48,7 +50,10 @@ pub(super) fn run(Args { named, date, conf, wait }: Args, context: &Context) -> 
     context.output.note(format_args!("Waiting for {}", started.id));
     wait_for_start(&reached, &started.id)?;
     let details = super::start::wait_for_end(&reached.session, &started.id)?;
-    super::show::print(context, &details)?;
+    if let Some(host) = &reached.host {
+        finish_triggered(context, &host.engine, &started.id)?;
+    }
+    super::show::print(context, &reached.session, &details)?;
     reached.close()?;
     Ok(if details.run.status == Status::Completed { Exit::Success } else { Exit::Unsuccessful })
 }

@@ -64,7 +64,9 @@ impl Session {
                 let runtime =
                     tokio::runtime::Builder::new_current_thread().enable_time().build()?;
                 Ok(Self::Stored(Box::new(Stored {
-                    console: Console::new(client).workspace(place.workspace()),
+                    console: Console::new(client)
+                        .workspace(place.workspace())
+                        .with_replayer(crate::flows::replayer(place.workspace())?),
                     runtime,
                     shared,
                     _engine: engine,

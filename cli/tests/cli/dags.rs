@@ -124,7 +124,10 @@ fn a_dag_is_checked_and_run_once_for_an_id() {
     for _ in 0..2 {
         let verdict =
             desk.run("run dags/sales.yml --id one --date 2021-03-07 -D who=Ada --json").json();
-        assert_eq!(verdict, [json!({"id": "one", "status": "succeeded", "message": null})]);
+        let task = |id| json!({"task_id": id, "map_index": -1, "state": "success"});
+        let tasks = [task("note"), task("load")];
+        let expected = json!({"id": "one", "status": "succeeded", "message": null, "tasks": tasks});
+        assert_eq!(verdict, [expected]);
     }
     assert_eq!(lines(&desk, "days"), ["2021-03-07 Ada"]);
 

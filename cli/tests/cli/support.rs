@@ -25,24 +25,42 @@ impl Desk {
         self.0.path().join(name)
     }
 
+    pub(crate) fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    /// A file's text, or nothing if it is not there.
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
     /// `line` is split as a shell would.
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_musher"));
-        for variable in ["MUSHER_STORE", "MUSHER_URL", "MUSHER_TOKEN", "MUSHER_READ_TOKEN"] {
-            command.env_remove(variable);
+        for variable in ["STORE", "URL", "TOKEN", "READ_TOKEN", "ALERT_URL"] {
+            command.env_remove(format!("MUSHER_{variable}"));
         }
         command.current_dir(&self.0).args(shlex::split(line).unwrap());
         command
     }
 
     pub(crate) fn run(&self, line: &str) -> Ran {
-        let output = self.command(line).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Ran::of(self.command(line))
     }
 }
 
 impl Ran {
+    pub(crate) fn of(mut command: Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
     /// Its standard output, once it is known to have succeeded.
     #[track_caller]
     pub(crate) fn ok(self) -> String {
@@ -75,7 +93,11 @@ pub(crate) struct Server(Child);
 
 impl Server {
     pub(crate) fn start(desk: &Desk, folder: &str) -> Self {
-        let mut command = desk.command(&format!("serve '{folder}' --listen 0"));
+        Self::with(desk, &format!("'{folder}'"))
+    }
+
+    pub(crate) fn with(desk: &Desk, options: &str) -> Self {
+        let mut command = desk.command(&format!("serve {options} --listen 0"));
         command.env("HELLO_LOG", desk.path("hello.log")).stdout(Stdio::piped());
         let mut server = Self(command.stderr(Stdio::null()).spawn().unwrap());
         let announcement = BufReader::new(server.0.stdout.take().unwrap()).lines().next();

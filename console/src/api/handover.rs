@@ -37,7 +37,7 @@ impl Endpoint for HandOver {
         let job: Handover = serde_json::from_str(self.job.as_str()).map_err(|cause| {
             Problem::invalid(format!("the job cannot be read: {cause}; use the engine's release"))
         })?;
-        Ok(job.start(&console.client, &self.id).await?.into())
+        Ok(Started { is_new: job.start(&console.client, &self.id).await?, id: self.id })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use musher::{Query, Reuse, RunHandle, Signal, Timestamp, Update, Workflow};
+use musher::{Launch, Query, Reuse, RunHandle, Signal, Timestamp, Update, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,12 @@ pub struct StartRun {
     /// Labels to list it by.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    /// The queue in which it waits for its turn.
+    pub queue: Option<String>,
+    /// Whose run it is, in that queue.
+    pub queue_key: Option<String>,
+    /// In that queue, higher priorities go first.
+    pub priority: Option<i32>,
     /// When it begins, if not at once.
     #[schemars(with = "Option<values::Time>")]
     pub at: Option<Timestamp>,
@@ -82,6 +88,9 @@ impl Endpoint for StartRun {
         for (name, value) in self.labels {
             launch = launch.label(name, value);
         }
+        launch = self.queue.into_iter().fold(launch, Launch::queue);
+        launch = self.queue_key.into_iter().fold(launch, Launch::queue_key);
+        launch = self.priority.into_iter().fold(launch, Launch::priority);
         if let Some(time) = self.at {
             launch = launch.at(time);
         }
@@ -99,6 +108,32 @@ impl Endpoint for StartRun {
 
     fn request_key(&mut self) -> Option<&mut Option<String>> {
         self.signal.as_mut().map(|signal| &mut signal.request_key)
+    }
+}
+
+/// Adds an event to those of its key, which become one run once they let up.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Debounce {
+    /// The name that the service has registered these events under.
+    pub name: String,
+    /// Whose event it is.
+    pub key: String,
+    /// The event.
+    #[serde(default)]
+    pub value: Json,
+}
+
+impl Endpoint for Debounce {
+    const PATH: &'static str = "/api/debounce";
+    const KIND: Kind = Kind::Steer;
+    type Answer = Done;
+
+    async fn answer(self, console: &Console) -> Result<Done, Problem> {
+        let id = format!("{}:{}", self.name, self.key);
+        let sent =
+            console.client.debounce(musher::Debounce::named(self.name), &self.key, self.value);
+        Done::after(sent, console, id).await
     }
 }
 

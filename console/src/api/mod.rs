@@ -4,12 +4,20 @@
 //! all made from these types. Any text can be an id, `..` included, so ids travel in the query or
 //! the body, never in the path.
 
+mod batches;
+mod build_check;
 mod events;
+mod feeds;
 #[cfg(feature = "flows")]
-mod flows;
+mod files;
+#[cfg(feature = "flows")]
+mod graphs;
 #[cfg(feature = "flows")]
 mod handover;
+mod listing;
 mod messages;
+#[cfg(feature = "flows")]
+mod pipelines;
 #[cfg(feature = "flows")]
 mod rerun;
 mod runs;
@@ -18,15 +26,29 @@ mod steering;
 mod timeline;
 pub(crate) mod values;
 
+pub use batches::{Action, BatchProgress, DryRunBatch, GetBatch, StartBatch};
+pub use build_check::{BuildCheck, GetBuildCheck, StallCause};
 pub use events::{Event, EventPage, ExportHistory, ListEvents};
+pub use feeds::{FeedItem, FeedPage, ListStreams, ReadFeed, Streams};
 #[cfg(feature = "flows")]
-pub use flows::{Edge, GetGraph, GetLog, Graph, Log, Node};
+pub use files::{File, FileProblem, Files, ListFiles};
+#[cfg(feature = "flows")]
+pub use graphs::{Edge, GetGraph, GetLog, Graph, Log, Node};
 #[cfg(feature = "flows")]
 pub use handover::HandOver;
-pub use messages::{Answer, SendQuery, SendSignal, SendUpdate, StartRun, StartSignal, Started};
+pub use listing::{ListRuns, RunPage};
+pub use messages::{
+    Answer, Debounce, SendQuery, SendSignal, SendUpdate, StartRun, StartSignal, Started,
+};
 #[cfg(feature = "flows")]
-pub use rerun::{Rerun, RerunStarted};
-pub use runs::{About, CountRuns, Counts, GetAbout, GetRun, ListRuns, Run, RunDetails, RunPage};
+pub(crate) use pipelines::TaskCache;
+#[cfg(feature = "flows")]
+pub use pipelines::{
+    GetPipeline, GetSource, GetTaskGrid, Pipeline, SourceText, TaskCell, TaskGrid, TaskRow,
+};
+#[cfg(feature = "flows")]
+pub use rerun::{Mark, Rerun, RerunStarted};
+pub use runs::{About, CountRuns, Counts, GetAbout, GetRun, Run, RunDetails};
 pub use schedules::{
     Backfill, BackfillProgress, CancelBackfill, Cell, Coming, DefineSchedule, DryRun,
     DryRunBackfill, GetGrid, GetSchedule, Grid, ListSchedules, PauseSchedule, PlannedDate,
@@ -36,7 +58,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use steering::{
-    Cancel, Done, Fork, Pause, Purge, Resume, Retry, SkipSignal, SupplyResult, Terminate,
+    Cancel, Done, Fork, Pause, Purge, Resume, Retry, Rewind, RewindPoint, SkipSignal, SupplyResult,
+    Terminate,
 };
 pub use timeline::{Explain, GetTimeline, Timeline};
 pub use values::Json;
@@ -88,6 +111,7 @@ pub(crate) trait Visitor {
 
 pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     visitor.visit::<GetAbout>();
+    visitor.visit::<GetBuildCheck>();
     visitor.visit::<ListRuns>();
     visitor.visit::<CountRuns>();
     visitor.visit::<GetRun>();
@@ -95,7 +119,10 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     visitor.visit::<GetTimeline>();
     visitor.visit::<Explain>();
     visitor.visit::<ExportHistory>();
+    visitor.visit::<ListStreams>();
+    visitor.visit::<ReadFeed>();
     visitor.visit::<StartRun>();
+    visitor.visit::<Debounce>();
     visitor.visit::<SendSignal>();
     visitor.visit::<SendQuery>();
     visitor.visit::<SendUpdate>();
@@ -107,7 +134,11 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     visitor.visit::<Retry>();
     visitor.visit::<SupplyResult>();
     visitor.visit::<Fork>();
+    visitor.visit::<Rewind>();
     visitor.visit::<Purge>();
+    visitor.visit::<DryRunBatch>();
+    visitor.visit::<StartBatch>();
+    visitor.visit::<GetBatch>();
     visitor.visit::<ListSchedules>();
     visitor.visit::<GetSchedule>();
     visitor.visit::<GetGrid>();
@@ -125,6 +156,11 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
         visitor.visit::<GetLog>();
         visitor.visit::<HandOver>();
         visitor.visit::<Rerun>();
+        visitor.visit::<Mark>();
+        visitor.visit::<ListFiles>();
+        visitor.visit::<GetPipeline>();
+        visitor.visit::<GetSource>();
+        visitor.visit::<GetTaskGrid>();
     }
 }
 

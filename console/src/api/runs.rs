@@ -1,19 +1,16 @@
-//! Finding runs, and where each stands.
+//! The engine, and where a run stands.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
-use musher::{
-    Cursor, Ending, Error, EventKind, Filter, RunInfo, RunKey, StallKind, Status, Timestamp,
-    Workflow,
-};
+use musher::{Ending, Error, EventKind, RunInfo, StallKind, Status, Timestamp, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Json, Kind, page_size, values};
-use crate::builtin::check_startable;
+use super::{Endpoint, Json, Kind, values};
+use crate::builtin::{check_startable, is_pipeline};
 use crate::{Console, Problem};
 
 const WAIT_SECONDS_MAX: u64 = 30;
@@ -50,6 +47,9 @@ pub struct Run {
     pub dropped_results: u32,
     /// How many signals it accepted and will never read.
     pub unread_signals: u32,
+    /// What it waits for, in a few words each, if a list was asked for that and had the time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits: Option<Vec<String>>,
 }
 
 impl From<RunInfo> for Run {
@@ -67,6 +67,7 @@ impl From<RunInfo> for Run {
             previous: run.previous.map(|key| key.0),
             dropped_results: run.dropped_results,
             unread_signals: run.unread_signals,
+            waits: None,
         }
     }
 }
@@ -84,6 +85,9 @@ pub struct About {
     pub version: String,
     /// The workflows that callers can start.
     pub workflows: Vec<String>,
+    /// Whether it runs DAGs or Oozie files.
+    #[serde(default)]
+    pub has_pipelines: bool,
     /// Why the engine has stopped, if it has.
     pub failure: Option<String>,
     /// What holds some of its work back, while the rest goes on.
@@ -99,7 +103,9 @@ impl Endpoint for GetAbout {
     async fn answer(self, console: &Console) -> Result<About, Problem> {
         let (failure, warning) = match console.client.health() {
             Ok(()) => (None, None),
-            Err(warning @ Error::HungThreads { .. }) => (None, Some(warning.to_string())),
+            Err(warning @ (Error::HungThreads { .. } | Error::BlockedThreads { .. })) => {
+                (None, Some(warning.to_string()))
+            }
             Err(failure) => (Some(failure.to_string()), None),
         };
         Ok(About {
@@ -110,13 +116,15 @@ impl Endpoint for GetAbout {
                 .into_iter()
                 .filter(|it| check_startable(it).is_ok())
                 .collect(),
+            has_pipelines: cfg!(feature = "flows")
+                && console.client.workflows().iter().any(|it| is_pipeline(it)),
             failure,
             warning,
         })
     }
 }
 
-/// Counts the open runs. A count of 100 or more is reused for 200 times as long as it took.
+/// Counts the open runs, without Musher's own helpers that are running. A count of 100 or more is reused for 200 times as long as it took.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CountRuns {}
@@ -138,87 +146,6 @@ impl Endpoint for CountRuns {
         let counts = console.counts.take(&console.client).await?.into_iter();
         Ok(Counts { open: counts.map(|(status, runs)| (status.to_string(), runs)).collect() })
     }
-}
-
-/// Lists runs: newest first, or by id when `id_prefix` is given.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ListRuns {
-    /// Keeps the runs of this workflow.
-    pub workflow: Option<String>,
-    /// Keeps runs with any of these statuses.
-    #[schemars(with = "Vec<values::Status>")]
-    pub status: Vec<Status>,
-    /// Keeps runs whose id begins with this.
-    pub id_prefix: Option<String>,
-    /// Keeps runs with all of these labels, each as `NAME=VALUE`.
-    #[schemars(inner(pattern("=")))]
-    pub label: Vec<String>,
-    /// Keeps runs started at or after this time.
-    #[schemars(with = "Option<values::Time>")]
-    pub from: Option<Timestamp>,
-    /// Keeps runs started before this time.
-    #[schemars(with = "Option<values::Time>")]
-    pub before: Option<Timestamp>,
-    /// Keeps runs that have a result or a signal which reached no code.
-    pub dropped_outcomes: bool,
-    /// Reverses the order by age.
-    pub oldest_first: bool,
-    /// The previous page's `next`.
-    pub after: Option<String>,
-    /// The size of the page. Default: 100.
-    #[schemars(range(min = 1, max = 1000))]
-    pub limit: Option<usize>,
-}
-
-/// One page of runs.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct RunPage {
-    /// The runs, in order.
-    pub runs: Vec<Run>,
-    /// Pass it as `after` for the next page. The last page has none.
-    pub next: Option<String>,
-}
-
-impl Endpoint for ListRuns {
-    const PATH: &'static str = "/api/runs";
-    const KIND: Kind = Kind::Read;
-    type Answer = RunPage;
-
-    async fn answer(self, console: &Console) -> Result<RunPage, Problem> {
-        let limit = page_size(self.limit)?;
-        let page = console.client.list(self.filter()?, limit).await?;
-        Ok(RunPage {
-            runs: page.runs.into_iter().map(Run::from).collect(),
-            next: page.next.map(|Cursor { id, key, .. }| format!("{key}:{id}")),
-        })
-    }
-}
-
-impl ListRuns {
-    fn filter(self) -> Result<Filter, Problem> {
-        let mut filter = Filter::all();
-        for label in &self.label {
-            let malformed = || Problem::invalid(format!("the label `{label}` is not NAME=VALUE"));
-            let (name, value) = label.split_once('=').ok_or_else(malformed)?;
-            filter = filter.label(name, value);
-        }
-        if self.dropped_outcomes {
-            filter = filter.dropped_outcomes();
-        }
-        filter.after = self.after.as_deref().map(parse_cursor).transpose()?;
-        (filter.workflow, filter.statuses) = (self.workflow, self.status);
-        (filter.id_prefix, filter.oldest_first) = (self.id_prefix, self.oldest_first);
-        (filter.started_from, filter.started_before) = (self.from, self.before);
-        Ok(filter)
-    }
-}
-
-fn parse_cursor(text: &str) -> Result<Cursor, Problem> {
-    let parts = text.split_once(':').and_then(|(key, id)| Some((key.parse().ok()?, id)));
-    let (key, id) = parts.ok_or_else(|| Problem::invalid("`after` is not a page's `next`"))?;
-    Ok(Cursor::new(id, RunKey(key)))
 }
 
 /// Gives a run with its input and result.
@@ -278,17 +205,22 @@ impl Endpoint for GetRun {
     }
 }
 
-async fn wait_for_end(console: &Console, id: &str, seconds: u64) -> Result<(), Problem> {
+pub(super) fn patience(seconds: u64) -> Result<Duration, Problem> {
     if seconds > WAIT_SECONDS_MAX {
         let problem =
             format!("`wait_seconds` is {seconds}; wait at most {WAIT_SECONDS_MAX}, then ask again");
         return Err(Problem::invalid(problem));
     }
+    Ok(Duration::from_secs(seconds))
+}
+
+async fn wait_for_end(console: &Console, id: &str, seconds: u64) -> Result<(), Problem> {
+    let patience = patience(seconds)?;
     // Those who wait must not take every place from those who steer.
     let _place = console.streams.try_acquire().map_err(|_| Problem::busy("waits and streams"))?;
     let run = console.client.handle(Workflow::<(), Json>::new(""), id);
     let (result, ended) = (pin!(run.result()), pin!(console.streams_ended()));
-    match tokio::time::timeout(Duration::from_secs(seconds), select(result, ended)).await {
+    match tokio::time::timeout(patience, select(result, ended)).await {
         Ok(Either::Left((Err(Error::Unsuccessful { .. } | Error::Stalled { .. }), _))) => Ok(()),
         Ok(Either::Left((Err(error), _))) => Err(error.into()),
         _ => Ok(()),

@@ -1,6 +1,6 @@
 //! What an operator can do to a run.
 
-use musher::{Pending, Status};
+use musher::{Error, EventKind, Pending, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,9 @@ pub struct Done {
     /// Its status afterwards, unless it is no longer there.
     #[schemars(with = "Option<values::Status>")]
     pub status: Option<Status>,
+    /// Why the request has done less than its name says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 impl Done {
@@ -31,13 +34,19 @@ impl Done {
 
     async fn now(console: &Console, id: String) -> Self {
         let status = console.client.by_id(&id).info().await.ok().map(|run| run.status);
-        Self { id, status }
+        Self { id, status, note: None }
+    }
+
+    /// Adds the note that is for its status, if any is.
+    fn noting(self, notes: &[(Status, &str)]) -> Self {
+        let note = notes.iter().find(|(status, _)| Some(*status) == self.status);
+        Self { note: note.map(|(_, it)| (*it).into()), ..self }
     }
 }
 
 /// Declares a request that takes only an id, and calls the `RunHandle` method of its name.
 macro_rules! plain_request {
-    ($(#[$doc:meta])* $name:ident, $method:ident) => {
+    ($(#[$doc:meta])* $name:ident, $method:ident, $notes:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
@@ -52,7 +61,8 @@ macro_rules! plain_request {
             type Answer = Done;
 
             async fn answer(self, console: &Console) -> Result<Done, Problem> {
-                Done::after(console.client.by_id(&self.id).$method(), console, self.id).await
+                let done = Done::after(console.client.by_id(&self.id).$method(), console, self.id);
+                Ok(done.await?.noting(&$notes))
             }
         }
     };
@@ -62,17 +72,20 @@ plain_request! {
     /// Asks a run to cancel, which its code can answer by compensating. A paused run does so once it
     /// is resumed. An Oozie or DAG run that is paused or held is resumed for that, with its
     /// sub-workflows, and begins no other node.
-    Cancel, cancel
+    Cancel, cancel, [
+        (Status::Stalled, "It ends only once its stall is mended, or it is terminated."),
+        (Status::Paused, "It ends only once it is resumed, or terminated."),
+    ]
 }
 
 plain_request! {
     /// Holds back a run's code and new attempts.
-    Pause, pause
+    Pause, pause, []
 }
 
 plain_request! {
     /// Lets a paused run go on, or gives a stalled one another try.
-    Resume, resume
+    Resume, resume, [(Status::Stalled, "Its explanation says what it waits for.")]
 }
 
 /// Lets a run that is stalled on a signal which its code cannot read go on without it.
@@ -114,10 +127,10 @@ impl Endpoint for Purge {
         if let Some(workspace) = &console.workspace {
             let purged = workspace.purge(&console.client, &self.id);
             crate::console::blocking(|| Ok(purged.wait()?)).await?;
-            return Ok(Done { id: self.id, status: None });
+            return Ok(Done { id: self.id, status: None, note: None });
         }
         console.client.by_id(&self.id).purge().await?;
-        Ok(Done { id: self.id, status: None })
+        Ok(Done { id: self.id, status: None, note: None })
     }
 }
 
@@ -162,7 +175,8 @@ impl Endpoint for Retry {
     async fn answer(self, console: &Console) -> Result<Done, Problem> {
         let (op, attempts) = choose_call(console, &self.id, self.op).await?;
         if self.after_attempt.is_some_and(|seen| attempts > seen) {
-            return Ok(Done::now(console, self.id).await);
+            let note = Some(format!("Attempt {attempts} had begun already, so no other was made."));
+            return Ok(Done { note, ..Done::now(console, self.id).await });
         }
         Done::after(console.client.by_id(&self.id).retry_now(op), console, self.id).await
     }
@@ -211,7 +225,8 @@ async fn choose_call(console: &Console, id: &str, op: Option<u32>) -> Result<(u3
     }
 }
 
-/// Starts a run under a new id, from a copy of another's events before a position.
+/// Starts a run under a new id, from a copy of another's events before a position. It is safe to
+/// repeat.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Fork {
@@ -230,6 +245,66 @@ impl Endpoint for Fork {
 
     async fn answer(self, console: &Console) -> Result<Started, Problem> {
         console.check_takes_values(&self.id).await?;
-        Ok(console.client.by_id(self.id).fork(self.before, self.new_id).await?.into())
+        match console.client.by_id(&self.id).fork(self.before, &self.new_id).await {
+            Err(Error::Conflict { .. }) if self.is_made(console).await => {
+                Ok(Started { id: self.new_id, is_new: false })
+            }
+            forked => Ok(forked?.into()),
+        }
+    }
+}
+
+impl Fork {
+    /// Whether the run with the new id is this very fork, whose answer was lost.
+    async fn is_made(&self, console: &Console) -> bool {
+        let Ok(run) = console.find(&self.new_id, None).await else { return false };
+        let mark = console.client.events(run.key, self.before, 1).await.unwrap_or_default().pop();
+        mark.is_some_and(|it| matches!(it.kind, EventKind::Forked { from, .. } if *from == self.id))
+    }
+}
+
+/// Carries a run on from an earlier point, under the same id and idempotency keys.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rewind {
+    /// The run's id.
+    pub id: String,
+    /// Where to.
+    #[serde(default)]
+    pub to: RewindPoint,
+}
+
+/// The point from which a run carries on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RewindPoint {
+    /// The activity call that failed it, which is made again.
+    #[default]
+    FailedCall,
+    /// Just before the event at this position.
+    Event(u32),
+    /// Just before the first event that the build of this name recorded.
+    Build(String),
+}
+
+impl From<RewindPoint> for musher::Rewind {
+    fn from(point: RewindPoint) -> Self {
+        match point {
+            RewindPoint::FailedCall => Self::FailedCall,
+            RewindPoint::Event(position) => Self::Event(position),
+            RewindPoint::Build(name) => Self::Build(name),
+        }
+    }
+}
+
+impl Endpoint for Rewind {
+    const PATH: &'static str = "/api/run/rewind";
+    const KIND: Kind = Kind::Steer;
+    type Answer = Done;
+
+    async fn answer(self, console: &Console) -> Result<Done, Problem> {
+        console.check_takes_values(&self.id).await?;
+        Done::after(console.client.by_id(&self.id).rewind(self.to.into()), console, self.id).await
     }
 }

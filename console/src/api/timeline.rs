@@ -87,11 +87,10 @@ impl Endpoint for Explain {
     type Answer = Explanation;
 
     async fn answer(self, console: &Console) -> Result<Explanation, Problem> {
-        let replayer = console.client.replayer();
+        let replayer = console.replayer();
         let explanation = console.with_history(&self.id, self.key, move |history, mask| {
             let history = history.as_of(self.as_of.unwrap_or(u32::MAX));
-            let (run, mut explanation) =
-                (history.info()?, replayer.explain(&history, mask.style())?);
+            let (run, mut explanation) = (history.info()?, mask.explain(&replayer, &history)?);
             for wait in &mut explanation.waits {
                 wait.remedies.retain(|remedy| is_offered(remedy, &run));
             }

@@ -60,6 +60,6 @@ macro_rules! stand_in {
 stand_in!(Time, { "type": "string", "format": "date-time" });
 stand_in!(Reuse, { "type": "string", "enum": ["never", "if_unsuccessful", "if_finished"] });
 stand_in!(Status, { "type": "string", "enum": musher::Status::ALL });
-stand_in!(Reprocess, { "type": "string", "enum": ["none", "failed", "completed"] });
+stand_in!(Reprocess, { "type": "string", "enum": ["none", "failed", "only_failed", "completed"] });
 stand_in!(Fire, { "type": "string", "enum": ["end", "tick"] });
 stand_in!(Overlap, { "type": "string", "enum": ["wait", "skip", "replace"] });

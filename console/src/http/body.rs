@@ -32,8 +32,7 @@ pub(super) fn require_json(request: &Parts) -> Result<(), Problem> {
 
 /// An empty body counts as `null`.
 pub(super) async fn json<T: DeserializeOwned>(body: Body, bytes_max: usize) -> Result<T, Problem> {
-    let late = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "invalid", "the body came too slowly");
-    let bytes = tokio::time::timeout(PATIENCE, read(body, bytes_max)).await.map_err(late)??;
+    let bytes = bytes(body, bytes_max).await?;
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let mut parser =
         serde_json::Deserializer::from_slice(if bytes.is_empty() { b"null" } else { bytes });
@@ -41,6 +40,11 @@ pub(super) async fn json<T: DeserializeOwned>(body: Body, bytes_max: usize) -> R
         serde_path_to_error::deserialize(&mut parser).map_err(|cause| malformed("body", cause))?;
     parser.end().map_err(|cause| malformed("body", cause))?;
     Ok(value)
+}
+
+pub(super) async fn bytes(body: Body, bytes_max: usize) -> Result<Vec<u8>, Problem> {
+    let late = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "invalid", "the body came too slowly");
+    tokio::time::timeout(PATIENCE, read(body, bytes_max)).await.map_err(late)?
 }
 
 async fn read(body: Body, bytes_max: usize) -> Result<Vec<u8>, Problem> {

@@ -14,11 +14,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::body;
-use crate::api::{Endpoint, Event, ListEvents, Run};
+use crate::api::{Endpoint, Event, FeedItem, ListEvents, Run};
 use crate::{Console, Problem, Role};
 
 pub(super) const CHANGES: &str = "/api/live/changes";
 pub(super) const EVENTS: &str = "/api/live/events";
+pub(super) const FEED: &str = "/api/live/feed";
 
 /// Follows every start and change of status, as `Run`s, from when the response's head arrives.
 /// A reader that falls 65,536 changes behind gets a `problem` event, and the stream ends.
@@ -44,8 +45,23 @@ pub(super) struct FollowEvents {
     limit: Option<u32>,
 }
 
+/// Follows the `FeedItem`s of one of a run's streams. `Last-Event-ID` resumes after a cursor. When
+/// the run has ended, an `end` event tells the reader not to connect again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FollowFeed {
+    /// The run's id.
+    id: String,
+    /// The stream's name.
+    stream: String,
+    /// The cursor of the last item that was seen.
+    after: Option<String>,
+    /// Ends the stream after this many.
+    limit: Option<u32>,
+}
+
 pub(super) fn routes() -> Router<Console> {
-    Router::new().route(CHANGES, get(changes)).route(EVENTS, get(events))
+    Router::new().route(CHANGES, get(changes)).route(EVENTS, get(events)).route(FEED, get(feed))
 }
 
 async fn changes(State(console): State<Console>, head: Parts) -> Result<Response, Problem> {
@@ -68,6 +84,22 @@ async fn events(State(console): State<Console>, head: Parts) -> Result<Response,
         });
     let numbered = |event: Event| Ok(message(&event)?.id(event.position.to_string()));
     respond(&console, pages.try_flatten().map(move |event| event.and_then(numbered)), limit)
+}
+
+async fn feed(State(console): State<Console>, head: Parts) -> Result<Response, Problem> {
+    let _place = console.enter(&head, Role::Reader)?;
+    let FollowFeed { id, stream, after, limit } = body::query(&head)?;
+    let last = head.headers.get("last-event-id").map(|it| it.to_str().unwrap_or_default());
+    let feed = console.feed(&id, stream, last.or(after.as_deref()))?;
+    console.find(&id, None).await?;
+    let messages = stream::try_unfold(Some(feed), async |feed| {
+        let Some(mut feed) = feed else { return Ok(None) };
+        Ok(Some(match feed.recv().await?.map(FeedItem::from) {
+            Some(item) => (message(&item)?.id(item.cursor), Some(feed)),
+            None => (message(&())?.event("end"), None),
+        }))
+    });
+    respond(&console, messages, limit)
 }
 
 /// There are none once the run has ended.

@@ -6,6 +6,8 @@ mod callbacks;
 mod endpoints;
 mod guard;
 mod live;
+#[cfg(feature = "flows")]
+mod oozie;
 mod openapi;
 mod probes;
 mod ui;
@@ -30,7 +32,10 @@ impl Console {
         let wrong_method = async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "invalid", "use the method in `Allow`")
         };
-        Router::new()
+        let router = Router::new();
+        #[cfg(feature = "flows")]
+        let router = router.merge(oozie::routes());
+        router
             .merge(endpoints::routes())
             .merge(callbacks::routes())
             .merge(live::routes())

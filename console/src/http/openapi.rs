@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::endpoints::{IDEMPOTENCY_KEY, role_for};
 use super::{callbacks, live, probes};
-use crate::api::{BACKUP_PATH, Endpoint, Event, Json, Kind, Run, Visitor, visit_all};
+use crate::api::{BACKUP_PATH, Endpoint, Event, FeedItem, Json, Kind, Run, Visitor, visit_all};
 use crate::{Console, Problem, Role};
 
 const JSON: &str = "application/json";
@@ -29,6 +29,7 @@ fn describe() -> Value {
     visit_all(&mut description);
     description.add_stream::<live::FollowChanges, Run>(live::CHANGES);
     description.add_stream::<live::FollowEvents, Event>(live::EVENTS);
+    description.add_stream::<live::FollowFeed, FeedItem>(live::FEED);
     description.add_callbacks();
     description.add_plain_routes();
     json!({

@@ -26,6 +26,9 @@ async fn health(State(console): State<Console>) -> Result<&'static str, Problem>
         Err(Error::HungThreads { .. }) => {
             ("hung_threads", "an activity has too many hung threads; `api/about` names it")
         }
+        Err(Error::BlockedThreads { .. }) => {
+            ("blocked_threads", "a workflow has too many blocked threads; `api/about` names it")
+        }
         Err(_) => ("stopped", "the engine has stopped; its log and `api/about` say why"),
     };
     Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, kind, detail))
@@ -40,7 +43,10 @@ async fn metrics(
     let page = console.metrics.clone().ok_or_else(|| Problem::not_found(missing))?;
     metrics::describe_gauge!("musher_up", "1 while the engine runs, and 0 once it has stopped");
     metrics::describe_gauge!("musher_runs", "Open runs");
-    let is_up = matches!(console.client.health(), Ok(()) | Err(Error::HungThreads { .. }));
+    let is_up = matches!(
+        console.client.health(),
+        Ok(()) | Err(Error::HungThreads { .. } | Error::BlockedThreads { .. })
+    );
     metrics::gauge!("musher_up").set(u8::from(is_up));
     // A stopped engine cannot count, and its other figures are wanted more than ever.
     let counts = CountRuns {}.answer(&console).await;

@@ -1,28 +1,11 @@
 // An operator at the console of the example shop.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { after, test } from "node:test";
-import { act, launch, openTab, scratch, serve, signedInTab, snap, statusIs } from "./support.js";
+import { act, launch, openShop, says, signedInTab, snap, statusIs } from "./support.js";
 
 const browser = await launch();
 after(() => browser.close());
-
-/** @param {import("node:test").TestContext} test @param {string[]} options */
-async function openShop(test, { store = scratch(test), port = 0, bank = 0, options = [] } = {}) {
-  const where = ["--store", store, "--listen", `127.0.0.1:${port}`];
-  const shop = await serve(test, "examples/shop", [...where, `--bank-seconds=${bank}`, ...options]);
-  const order = async (id, cents, item = "sled") => {
-    const answer = await fetch(new URL(`/orders/${encodeURIComponent(id)}`, shop.url), {
-      method: "PUT",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ item, cents }),
-    });
-    assert.equal(answer.status, 200);
-  };
-  return { ...shop, order, store, port: new URL(shop.url).port };
-}
 
 test("a stalled run is found, explained and repaired", async (t) => {
   const shop = await openShop(t, { bank: 3600 });
@@ -133,72 +116,79 @@ test("the list filters, updates by itself, works by keyboard and shows ids as te
   assert.notEqual(await background(), light);
 });
 
-test("the printed link signs in every tab, and leaves the address bar", async (t) => {
-  const [shop, page] = [await openShop(t), await openTab(t, browser)];
-  await page.goto(shop.url);
-  await page.getByRole("heading", { name: "Sign in" }).waitFor();
-  await page.goto(shop.link);
-  await page.getByText("Nothing needs attention.").waitFor();
-  assert.equal(page.url(), `${shop.url}/ui/#/`);
-  const other = await page.context().newPage();
-  await other.goto(`${shop.url}/ui/#/runs`);
-  await other.getByRole("button", { name: "Start a run" }).waitFor();
-
-  await shop.kill();
-  await openShop(t, { port: shop.port });
-  await other.getByRole("heading", { name: "Sign in" }).waitFor();
-  assert.equal(await other.evaluate(() => localStorage.length), 0);
-});
-
-test("a reader signs in, and has no buttons", async (t) => {
-  const token = "a-token-for-reading";
-  const shop = await openShop(t, { options: ["--read-token", token] });
-  const page = await openTab(t, browser, { viewport: { width: 420, height: 760 } });
-  await shop.order("large", 50_000);
-  await page.goto(`${shop.url}/ui/#/run?id=large`);
-  await page.getByLabel("Token").fill(token);
-  await snap(page, "sign-in");
-  await page.keyboard.press("Enter");
-  await page.getByText("It is waiting for the signal approval.").waitFor();
-  assert.equal(await page.locator("main button").count(), 0);
-  await snap(page, "phone");
-});
-
-test("a page of another origin on this machine can neither read nor steer", async (t) => {
-  const shop = await openShop(t);
-  const page = await signedInTab(t, browser, shop);
-  await shop.order("large", 50_000);
-  const other = createServer((_, response) => response.end("another site")).listen(0, "127.0.0.1");
-  await once(other, "listening");
-  t.after(() => other.close());
-  await page.goto(`http://127.0.0.1:${other.address().port}`);
-  const outcomes = await page.evaluate(async (api) => {
-    const cancel = { method: "POST", body: '{"id": "large"}' };
-    const tries = await Promise.allSettled([
-      fetch(`${api}/runs`),
-      fetch(`${api}/run/terminate`, { ...cancel, headers: { "Content-Type": "application/json" } }),
-      fetch(`${api}/run/terminate`, { ...cancel, mode: "no-cors" }),
-    ]);
-    return tries.map((it) => it.value?.type ?? it.status);
-  }, `${shop.url}/api`);
-  assert.deepEqual(outcomes, ["rejected", "rejected", "opaque"]);
-  await page.goto(`${shop.url}/ui/#/run?id=large`);
-  await statusIs(page, "running");
-});
-
 test("a schedule's gaps are backfilled from its grid, and it is triggered and paused", async (t) => {
   const shop = await openShop(t);
   const page = await signedInTab(t, browser, shop);
   await page.goto(`${shop.url}/ui/#/schedules`);
-  await page.getByRole("link", { name: "nightly-sales" }).waitFor();
+  await page.getByRole("link", { name: "nightly-sales", exact: true }).waitFor();
   await snap(page, "schedules");
-  await page.getByRole("link", { name: "nightly-sales" }).click();
+  await page.getByRole("link", { name: "nightly-sales", exact: true }).click();
   const gap = await page.getByRole("button", { name: "no run" }).first().getAttribute("title");
   await act(page, gap);
   await page.getByRole("link", { name: gap.replace("no run", "completed") }).waitFor();
   await act(page, "Trigger", { "Logical date": `${gap.slice(0, 10)}T12:30:15` });
-  await page.getByRole("link", { name: "12:30:15: completed" }).waitFor();
+  await page.getByRole("link", { name: /12:30:15.*: completed/ }).waitFor();
   await snap(page, "schedule");
   await act(page, "Pause");
   await statusIs(page, "paused");
+});
+
+test("an update is refused or answered, and the run that continues is followed", async (t) => {
+  const shop = await openShop(t);
+  const page = await signedInTab(t, browser, shop);
+  await page.goto(`${shop.url}/ui/#/runs`);
+  await page.getByRole("button", { name: "Start a run" }).click();
+  await page.getByRole("dialog").getByLabel("Workflow").selectOption("basket");
+  await page.getByLabel("Input, as JSON").fill("[]");
+  await page.getByLabel("Id", { exact: true }).fill("basket-1");
+  await page.keyboard.press("Enter");
+  await page.getByRole("button", { name: "Update" }).click();
+  await page.getByLabel("Value, as JSON").fill('""');
+  await page.getByRole("button", { name: "Send update" }).click();
+  await says(page, "name the item");
+  await page.keyboard.press("Escape");
+  for (const count of [1, 2]) {
+    await act(page, "Update", { "Value, as JSON": '"sled"' });
+    await says(page, `It answered ${count}.`);
+  }
+  await page.getByRole("link", { name: "The previous run" }).click();
+  await statusIs(page, "continued");
+  assert.equal(await page.locator(".heading button").count(), 0);
+  await page.getByRole("link", { name: "The newest run" }).click();
+  await statusIs(page, "running");
+});
+
+test("lists say what runs wait for, keep the reader's place, and act on all that match", async (t) => {
+  const shop = await openShop(t);
+  const page = await signedInTab(t, browser, shop);
+  await Promise.all(Array.from({ length: 120 }, (_, at) => shop.order(`o-${1000 + at}`, 50_000)));
+  await shop.order("piano", 1, "piano");
+  await page.goto(`${shop.url}/ui/#/runs?waits_for=signal approval&id_prefix=o-`);
+  await page.getByRole("row", { name: /o-1000 .*signal approval/ }).waitFor();
+  await page.goto(`${shop.url}/ui/#/runs?workflow=order&id_prefix=o-`);
+  await page.waitForFunction(() => document.querySelector("[name=waits_for]").value === "");
+  assert.equal(await page.getByLabel("Workflow").inputValue(), "order");
+  await page.getByRole("link", { name: "Next page" }).last().click();
+  await page.getByRole("link", { name: "o-1050" }).waitFor();
+  assert.equal(await page.evaluate(() => scrollY), 0);
+  await page.getByRole("link", { name: "o-1099" }).scrollIntoViewIfNeeded();
+  await page.waitForFunction(() => history.state?.top > 500);
+  await page.getByRole("link", { name: "o-1099" }).click();
+  await page.getByRole("button", { name: "Cancel run" }).click();
+  await page.goBack();
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+  await page.waitForFunction(() => scrollY > 500);
+  await page.getByRole("link", { name: "Previous" }).first().click();
+  await page.getByRole("link", { name: "o-1000" }).waitFor();
+
+  await page.getByRole("button", { name: "Act on all" }).click();
+  await page.getByLabel("Action").selectOption("pause");
+  await says(page, "Runs that match: 120");
+  await snap(page, "batch");
+  await page.getByRole("dialog").locator("button.primary").click();
+  await statusIs(page, "completed");
+  await page.goto(`${shop.url}/ui/#/runs?id_prefix=o-1119&from=yesterdy`);
+  await page.getByRole("alert").filter({ hasText: "yesterdy" }).waitFor();
+  await page.getByRole("button", { name: "Filter" }).click();
+  await page.getByRole("row", { name: /o-1119 .*paused/ }).waitFor();
 });

@@ -3,13 +3,13 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
-const PATIENCE = 60_000;
+const PATIENCE = Number(process.env.PATIENCE ?? 60_000);
 const BUILT = process.env.BUILT ?? join(import.meta.dirname, "../../../target/debug");
 
 export function launch() {
@@ -28,9 +28,10 @@ export function scratch(test) {
  * @param {import("node:test").TestContext} test
  * @param {string} program
  * @param {string[]} options
+ * @param {string} [cwd]
  */
-export async function serve(test, program, options) {
-  const child = spawn(join(BUILT, program), options, { stdio: ["ignore", "pipe", "pipe"] });
+export async function serve(test, program, options, cwd) {
+  const child = spawn(join(BUILT, program), options, { cwd, stdio: ["ignore", "pipe", "pipe"] });
   const closed = once(child, "exit");
   let log = "";
   child.stderr.on("data", (text) => {
@@ -43,7 +44,7 @@ export async function serve(test, program, options) {
   test.after(kill);
   for await (const line of createInterface({ input: child.stdout })) {
     const link = line.match(/http:\S+/)?.[0];
-    if (link) return { link, url: link.split("/ui/")[0], kill };
+    if (link) return { link, url: link.split("/ui/")[0], kill, closed };
   }
   throw new Error(`${program} ended without a console: ${log}`);
 }
@@ -55,13 +56,13 @@ export async function serve(test, program, options) {
  * @param {import("playwright-core").BrowserContextOptions} options
  */
 export async function openTab(test, browser, options = {}) {
-  const context = await browser.newContext({ viewport: { width: 1200, height: 760 }, ...options });
+  const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
   context.setDefaultTimeout(PATIENCE);
   const page = await context.newPage();
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (line) => /Security Policy/.test(line.text()) && faults.push(line.text()));
-  page.on("request", (it) => it.url().startsWith("http://127.0.0.1:") || faults.push(it.url()));
+  page.on("request", (it) => /^https?:\/\/127\.0\.0\.1:/.test(it.url()) || faults.push(it.url()));
   test.after(async () => {
     await context.close();
     assert.deepEqual(faults, []);
@@ -78,8 +79,39 @@ export async function openTab(test, browser, options = {}) {
 export async function signedInTab(test, browser, { link }) {
   const page = await openTab(test, browser);
   await page.goto(link);
-  await page.getByText("Nothing needs attention.").waitFor();
+  await page.getByRole("heading", { name: /^(Needs attention|Pipelines)$/ }).waitFor();
   return page;
+}
+
+/**
+ * Serves a folder of these files, in which `FOLDER` stands for a place of the test's own.
+ * @param {import("node:test").TestContext} test
+ * @param {import("playwright-core").Browser} browser
+ * @param {Record<string, string>} files
+ * @param {string[]} [options]
+ */
+export async function serveFiles(test, browser, files, options) {
+  const folder = scratch(test);
+  const write = (name, text) => {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), text.replaceAll("FOLDER", folder));
+  };
+  for (const [name, text] of Object.entries(files)) write(join("dags", name), text);
+  const where = options ?? ["--store", join(folder, "store")];
+  const server = await serve(
+    test,
+    "musher",
+    ["serve", join(folder, "dags"), "--listen=0", ...where],
+    folder,
+  );
+  const page = await signedInTab(test, browser, server);
+  const go = (address) => page.goto(`${server.url}/ui/#/${address}`);
+  return { ...server, page, folder, write, go };
+}
+
+/** @param {import("playwright-core").Page} page @param {string | RegExp} text */
+export function says(page, text) {
+  return page.getByText(text).first().waitFor();
 }
 
 /**
@@ -110,6 +142,24 @@ export async function snap(page, name) {
   for (const colorScheme of process.env.SCREENSHOTS ? ["dark", "light"] : []) {
     await page.emulateMedia({ colorScheme });
     const path = join(process.env.SCREENSHOTS, `${name}-${colorScheme}.png`);
-    await page.screenshot({ path, fullPage: true });
+    await page.screenshot({ path });
   }
+}
+
+/** @param {import("node:test").TestContext} test @param {string[]} options */
+export async function openShop(
+  test,
+  { store = scratch(test), port = 0, bank = 0, options = [] } = {},
+) {
+  const where = ["--store", store, "--listen", `127.0.0.1:${port}`];
+  const shop = await serve(test, "examples/shop", [...where, `--bank-seconds=${bank}`, ...options]);
+  const order = async (id, cents, item = "sled") => {
+    const answer = await fetch(new URL(`/orders/${encodeURIComponent(id)}`, shop.url), {
+      method: "PUT",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify({ item, cents }),
+    });
+    assert.equal(answer.status, 200);
+  };
+  return { ...shop, order, store, port: new URL(shop.url).port };
 }

@@ -55,3 +55,21 @@ async fn streams_and_waits_can_be_ended_for_a_shutdown() {
     let (streamed, waited) = tokio::time::timeout(Duration::from_secs(25), ends).await.unwrap();
     assert_eq!((streamed.text(), &waited.ok()["run"]["status"]), ("", &json!("running")));
 }
+
+#[tokio::test]
+async fn a_feed_resumes_after_the_last_item_seen_and_says_when_it_has_ended() {
+    let code = workflows().activity(CHARGE, |attempt, cents| {
+        (0..3).try_for_each(|token| attempt.emit(musher::Stream::new("tokens"), &token))?;
+        Ok(cents)
+    });
+    let rig = Rig::with(code, Arc::new(MemoryStore::new()));
+    rig.engine.start(PAY, "a", 1).await.unwrap();
+    let path = "/api/live/feed?id=a&stream=tokens";
+    let first = field(&rig.get(&format!("{path}&limit=1")).await, "cursor").remove(0);
+    let rest =
+        rig.send(Request::get(path).header("last-event-id", first.as_str().unwrap()), "").await;
+    assert_eq!(field(&rest, "value"), [json!(1), json!(2), Value::Null]);
+    assert_mentions(rest.text(), &["event: end"]);
+    rig.get(&format!("{path}&after=nonsense")).await.assert_refused(400, "not a cursor");
+    rig.get("/api/live/feed?id=b&stream=tokens").await.assert_refused(404, "`b`");
+}

@@ -2,29 +2,38 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
+import { fileCard } from "../files.js";
 import { count } from "../format.js";
-import { address, heading, link, pager, prose, runTable, tone } from "../widgets.js";
+import { address, heading, link, note, pager, prose, runTable, tone } from "../widgets.js";
 
 /** @typedef {Awaited<ReturnType<typeof load>>} Group */
 
 const ROWS = 10;
+const FILES = 20;
 const DAY = 86_400_000;
 
-/** @type {{ title: string, status: Api["Status"][], days?: number, dropped_outcomes?: true }[]} */
+/** @type {({ title: string, days?: number, isForPipelines?: true } & Api["ListRuns"])[]} */
 const GROUPS = [
   { title: "Stalled", status: ["stalled"] },
   { title: "Retrying", status: ["retrying"] },
+  {
+    title: "With a task that is retrying",
+    workflow: "musher.dag",
+    waits_for: "retry of",
+    isForPipelines: true,
+  },
   { title: "Paused", status: ["paused"] },
   {
-    title: "Failed, of those started in the last 24 hours",
+    title: "Failed and not mended, of those started in the last 24 hours",
     status: ["failed", "timed_out"],
+    latest: true,
     days: 1,
   },
   {
-    title: "With outcomes that reached no code, of those started in the last 30 days",
-    status: [],
-    days: 30,
+    title: "With late results or unread signals, of those started in the last 30 days",
     dropped_outcomes: true,
+    without_helpers: true,
+    days: 30,
   },
 ];
 
@@ -33,32 +42,50 @@ const counting = { counts: /** @type {Api["Counts"] | undefined} */ (undefined),
 const COUNT_PATIENCE = 250;
 
 /** @type {Page} */
-export const attention = {
-  followsAll: true,
-  async draw() {
-    const about = await get("about");
-    if (about.failure) return stopped(about.failure);
-    const [loaded, stuck] = await Promise.all([
-      Promise.all(GROUPS.map(load)),
-      stuckSchedules(),
-      Promise.race([countRuns(), new Promise((done) => setTimeout(done, COUNT_PATIENCE))]),
-    ]);
-    const groups = loaded.map(section);
-    const warning = about.warning && h("p", { class: "card bad" }, prose(about.warning));
-    const isCalm = !stuck && !warning && !groups.some(Boolean);
-    const calm = isCalm && h("p", { class: "card good" }, "Nothing needs attention.");
-    const content = [
-      heading("Needs attention"),
-      tiles(loaded),
-      calm,
-      warning,
-      groups[0],
-      stuck,
-      groups.slice(1),
-    ];
-    return { title: "Attention", content, lifetime: counting.isBusy ? 0 : undefined };
-  },
-};
+export async function attention(_, hasPipelines) {
+  const about = await get("about");
+  if (about.failure) return stopped(about.failure);
+  const [loaded, stuck, files] = await Promise.all([
+    Promise.all(GROUPS.filter((group) => hasPipelines || !group.isForPipelines).map(load)),
+    stuckSchedules(),
+    hasPipelines ? troubledFiles() : undefined,
+    Promise.race([countRuns(), new Promise((done) => setTimeout(done, COUNT_PATIENCE))]),
+  ]);
+  const [stalled, ...others] = loaded.map(section);
+  const warning = about.warning && h("p", { class: "card bad" }, prose(about.warning));
+  const parts = [warning, stalled, files?.errors, stuck, ...others];
+  const calm = !parts.some(Boolean) && h("p", { class: "card good" }, "Nothing needs attention.");
+  const content = [heading("Needs attention"), tiles(loaded), calm, parts, files?.warnings];
+  return { title: "Attention", content, lifetime: counting.isBusy ? 0 : undefined };
+}
+
+async function troubledFiles() {
+  const { files } = await get("files", { troubled: true });
+  const part = (/** @type {string} */ title, /** @type {Api["File"][]} */ some) =>
+    some.length > 0 &&
+    h(
+      "section",
+      { "data-key": title },
+      h("h2", {}, title),
+      some.slice(0, FILES).map(fileCard),
+      some.length > FILES &&
+        note(
+          `And ${count(some.length - FILES)} more, which `,
+          h("code", {}, "musher files"),
+          " lists.",
+        ),
+    );
+  return {
+    errors: part(
+      "Files with errors",
+      files.filter((it) => it.errors.length > 0),
+    ),
+    warnings: part(
+      "Files with warnings",
+      files.filter((it) => it.errors.length === 0),
+    ),
+  };
+}
 
 /** @param {string} failure @returns {View} */
 function stopped(failure) {
@@ -77,7 +104,7 @@ async function countRuns() {
 /** A list that is whole is newer than the counting. @param {Group[]} groups */
 function tiles(groups) {
   const tile = (/** @type {string} */ status) => {
-    const group = groups.find((it) => it.filter.status[0] === status);
+    const group = groups.find((it) => it.filter.status?.[0] === status);
     const counted = counting.counts?.open[status];
     const runs =
       group && !group.next
@@ -92,14 +119,18 @@ function tiles(groups) {
   return h(
     "div",
     { class: "tiles" },
-    ["stalled", "retrying", "paused", "running", "scheduled"].map(tile),
+    ["stalled", "retrying", "paused", "running", "queued", "scheduled"].map(tile),
   );
 }
 
 /** @param {(typeof GROUPS)[number]} group */
-async function load({ title, days, ...filter }) {
+async function load({ title, days, isForPipelines, ...filter }) {
   const from = days ? new Date(Date.now() - days * DAY).toISOString() : undefined;
-  return { title, filter, ...(await get("runs", { ...filter, from, limit: ROWS })) };
+  return {
+    title,
+    filter,
+    ...(await get("runs", /** @type {Asked<"runs">} */ ({ ...filter, from, limit: ROWS }))),
+  };
 }
 
 /** @param {Group} group */
@@ -114,8 +145,9 @@ async function stuckSchedules() {
   // A stalled schedule cannot answer, but then it is among the stalled runs.
   const page = await get("schedules", { limit: 1000 }).catch(() => undefined);
   const cards = (page?.schedules ?? []).map(
-    ({ name, note }) =>
+    ({ name, note, withdrawn }) =>
       note &&
+      !withdrawn &&
       h("p", { class: "card wary" }, link(address("schedule", { name }), name), ": ", prose(note)),
   );
   const title = h("h2", {}, "Schedules that are starting no runs");

@@ -1,12 +1,13 @@
 // One run: why it stands where it does, and its story.
 
-import { isFlow, remedyButton, runButtons } from "../actions.js";
+import { isBuiltin, isFlow, remedyButton, runButtons } from "../actions.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { between, count, moment } from "../format.js";
+import { between, count, moment, words } from "../format.js";
 import { eventsTab } from "../run/events.js";
 import { graphTab } from "../run/graph.js";
 import { stateTab } from "../run/state.js";
+import { streamsTab } from "../run/streams.js";
 import { timelineTab } from "../run/timeline.js";
 import * as ui from "../widgets.js";
 
@@ -14,79 +15,120 @@ import * as ui from "../widgets.js";
 const OPEN_LIFETIME = 2000;
 
 /** @type {Page} */
-export const run = {
-  async draw(query) {
-    const id = query.get("id") ?? "";
-    const details = await get("run", { id, key: ui.numberIn(query, "key") });
-    const which = { id, key: details.run.key, as_of: ui.numberIn(query, "as_of") };
-    const [timeline, explanation] = await Promise.all([
-      get("run/timeline", { ...which, from: ui.numberIn(query, "from") }),
-      get("run/explain", which),
-    ]);
-    // It ended between the requests, and the buttons must agree with the badge.
-    if (timeline.run.closed_at && !details.run.closed_at) return run.draw(query);
-    /** @type {Record<string, () => Promise<Child>>} */
-    const tabs = {
-      ...(isFlow(details.run) && { Graph: () => graphTab(which, details.run, query) }),
-      Timeline: () => timelineTab(which, timeline, query),
-      Events: () => eventsTab(which, timeline.events, query),
-      Values: async () => values(details, !timeline.run.closed_at),
-      State: () => stateTab(which, explanation.queries, query),
-    };
-    const names = Object.keys(tabs);
-    const tab = names.find((name) => name === query.get("tab")) ?? names[0] ?? "";
-    // Requests go to an id's newest run, so one that was chosen by key has no buttons.
-    const isNewest = !query.has("key");
-    const forkAt = which.as_of === undefined ? timeline.events - 1 : which.as_of + 1;
-    const buttons = isNewest && runButtons(details.run, explanation.updates, Math.max(1, forkAt));
-    const content = [
-      ui.heading([id, " ", ui.badge(timeline.run.status)], buttons),
-      overview(details, timeline, isNewest),
-      explain(id, explanation, timeline.run, isNewest && which.as_of === undefined),
-      h("div", { class: "tabs" }, tabLinks(names, tab), scrubber(timeline, which.as_of)),
-      h("section", { "data-key": tab, "aria-label": tab }, await tabs[tab]?.().catch(ui.refusal)),
-    ];
-    if (details.run.closed_at) return { title: id, content };
-    const follow = { id, key: which.key, from: timeline.events };
-    return { title: id, content, follow, lifetime: OPEN_LIFETIME };
-  },
-};
+export async function run(query, hasPipelines) {
+  const [id, key] = [query.get("id") ?? "", ui.numberIn(query, "key")];
+  const newest = await get("run", { id }).catch((error) => unstarted(id, error));
+  if (!("run" in newest)) return newest;
+  // Requests go to an id's newest run, so any other has no buttons.
+  const isNewest = key === undefined || key === newest.run.key;
+  const details = isNewest ? newest : await get("run", { id, key });
+  const which = { id, key: details.run.key, as_of: ui.numberIn(query, "as_of") };
+  const [timeline, explanation, streams] = await Promise.all([
+    get("run/timeline", { ...which, from: ui.numberIn(query, "from") }),
+    get("run/explain", which),
+    isNewest && which.as_of === undefined && !isBuiltin(details.run)
+      ? get("run/streams", { id })
+      : { names: [] },
+  ]);
+  // It ended between the requests, and the buttons must agree with the badge.
+  if (timeline.run.closed_at && !details.run.closed_at) return run(query, hasPipelines);
+  const isPresent = isNewest && which.as_of === undefined;
+  /** @type {Record<string, () => Promise<Child>>} */
+  const tabs = {
+    ...(isFlow(details.run) && { Graph: () => graphTab(which, details.run, query, isPresent) }),
+    Timeline: () => timelineTab(which, timeline, query),
+    Events: () => eventsTab(which, timeline.events, query),
+    Values: async () => values(details, !timeline.run.closed_at),
+    State: () => stateTab(which, explanation.queries, query),
+    ...(streams.names.length > 0 && { Streams: () => streamsTab(id, streams.names, query) }),
+  };
+  const names = Object.keys(tabs);
+  const tab = names.find((name) => name === query.get("tab")) ?? names[0] ?? "";
+  const buttons =
+    isNewest && runButtons(details.run, explanation.updates, timeline.events - 1, which.as_of);
+  const content = [
+    ui.heading([id, " ", ui.badge(timeline.run.status)], buttons),
+    overview(details, timeline, !isNewest && newest.run),
+    explain(explanation, timeline.run, isPresent),
+    h("div", { class: "tabs" }, ui.tabs(names, tab), scrubber(timeline, which.as_of)),
+    h("section", { "data-key": tab, "aria-label": tab }, await tabs[tab]?.().catch(ui.refusal)),
+  ];
+  if (details.run.closed_at) return { title: id, content };
+  const follow = { id, key: which.key, from: timeline.events };
+  return { title: id, content, follow, lifetime: OPEN_LIFETIME };
+}
 
-/** @param {Api["RunDetails"]} details @param {Api["Timeline"]} timeline @param {boolean} isNewest */
-function overview({ parent }, { run, now, events }, isNewest) {
+/**
+ * A triggered run exists only once its schedule has a place for it.
+ * @param {string} id @param {unknown} error @returns {Promise<View>}
+ */
+async function unstarted(id, error) {
+  const name = id.slice(0, Math.max(0, id.lastIndexOf("@")));
+  const schedule = name ? await get("schedule", { name }).catch(() => undefined) : undefined;
+  if (![...(schedule?.triggered ?? []), ...(schedule?.active ?? [])].includes(id)) throw error;
+  const text = [
+    "It has been asked for, and begins when ",
+    ui.link(ui.address("schedule", { name }), name),
+    " has a place for it.",
+  ];
+  const content = [
+    ui.heading([id, " ", ui.badge("waiting")]),
+    h("p", { class: "card wary" }, text),
+  ];
+  return { title: id, content, lifetime: OPEN_LIFETIME };
+}
+
+/** @param {Api["RunDetails"]} details @param {Api["Timeline"]} timeline @param {Api["Run"] | false} newer */
+function overview({ parent }, { run, now, events }, newer) {
   const { id, workflow, previous, labels } = run;
   const label = (/** @type {[string, string]} */ [name, value]) => {
     const isSchedule = name === "schedule";
     const href = isSchedule
       ? ui.address("schedule", { name: value })
       : ui.address("runs", { label: `${name}=${value}` });
-    return /** @type {[string, Child]} */ ([name, ui.link(href, value)]);
+    return /** @type {[string, Child]} */ ([
+      words(name.replace("musher.", "")).replace(/^./, (it) => it.toUpperCase()),
+      ui.link(href, value),
+    ]);
   };
   return ui.facts([
-    ["Workflow", ui.link(ui.address("runs", { workflow }), workflow)],
+    [
+      "Workflow",
+      ui.subjectOf(run) === workflow && ui.link(ui.address("runs", { workflow }), workflow),
+    ],
     ["Started", moment(run.started_at)],
     [run.closed_at ? "Lasted" : "Open for", between(run.started_at, run.closed_at ?? now)],
     ["Events", count(events)],
-    ["Parent", parent && ui.link(ui.address("run", { id: parent }), parent)],
+    ["Parent", !labels.schedule && parent && ui.link(ui.address("run", { id: parent }), parent)],
     [
       "Before it",
       previous && ui.link(ui.address("run", { id, key: previous }), "The previous run"),
     ],
-    ["Now", !isNewest && ui.link(ui.address("run", { id }), "The newest run")],
-    ...Object.entries(labels).map(label),
+    [
+      "Now",
+      newer && [ui.link(ui.address("run", { id }), "The newest run"), " ", ui.badge(newer.status)],
+    ],
+    ...Object.entries(labels)
+      .filter(([name]) => name !== "dag_file")
+      .map(label),
   ]);
 }
 
 /**
- * @param {string} id
  * @param {Api["Explanation"]} explanation
  * @param {Api["Run"]} run
  * @param {boolean} isPresent
  */
-function explain(id, { summary, dropped, waits, repeats }, run, isPresent) {
-  const finding = (/** @type {Api["Finding"]} */ { text, remedies }) => {
-    const buttons = isPresent && remedies.map((remedy) => remedyButton(id, remedy));
-    const attributes = { class: "finding", "data-key": JSON.stringify(remedies) };
+function explain({ summary, dropped, waits, repeats }, run, isPresent) {
+  const finding = (/** @type {Api["Finding"]} */ found) => {
+    const { text, remedies } = found;
+    const buttons = remedies.map(
+      (it) => (isPresent || it.action === "explain") && remedyButton(run, it, found),
+    );
+    const attributes = {
+      class: "finding",
+      "data-key": JSON.stringify([remedies, found.is_under_way]),
+    };
     return h(
       "div",
       attributes,
@@ -105,13 +147,6 @@ function explain(id, { summary, dropped, waits, repeats }, run, isPresent) {
     group("What it waits for", waits),
     group("What ran more than once", repeats),
   );
-}
-
-/** @param {string[]} names @param {string} chosen */
-function tabLinks(names, chosen) {
-  const link = (/** @type {string} */ tab) =>
-    h("a", { href: ui.here({ tab }), "aria-current": tab === chosen && "page" }, tab);
-  return h("nav", { "aria-label": "Views" }, names.map(link));
 }
 
 /** Winds the whole page back to any event. @param {Api["Timeline"]} timeline @param {number} [asOf] */

@@ -10,7 +10,9 @@
 /** Past this many gaps, long edges are drawn straight, so that the work stays in proportion. */
 const GAPS_MAX = 2000;
 
-/** @param {Api["Graph"]} graph */
+/** @typedef {{ nodes: { name: string }[], edges: Api["Edge"][] }} Shape */
+
+/** @param {Shape} graph */
 export function layOut({ nodes, edges }) {
   const columnOf = assignColumns({ nodes, edges });
   /** @type {Slot[][]} */
@@ -46,7 +48,7 @@ export function layOut({ nodes, edges }) {
   return { slots, routes, columns: columns.length, rows };
 }
 
-/** A node stands one column past the last of those that lead to it. @param {Omit<Api["Graph"], "name">} graph */
+/** A node stands one column past the last of those that lead to it. @param {Shape} graph */
 function assignColumns({ nodes, edges }) {
   const places = new Map(
     nodes.map(({ name }) => [name, { column: 0, waits: 0, next: /** @type {string[]} */ ([]) }]),
@@ -57,11 +59,19 @@ function assignColumns({ nodes, edges }) {
     from.next.push(edge.to);
     to.waits++;
   }
-  const ready = [...places.values()].filter((place) => place.waits === 0);
-  for (const place of ready) {
-    for (const next of place.next.flatMap((name) => places.get(name) ?? [])) {
-      next.column = Math.max(next.column, place.column + 1);
-      if (--next.waits === 0) ready.push(next);
+  // Folded groups can lead to each other, so a node may have to be placed before all that it follows.
+  const done = new Set();
+  for (const first of [...places.values()].sort(
+    (a, b) => Math.sign(a.waits) - Math.sign(b.waits),
+  )) {
+    const ready = done.has(first) ? [] : [first];
+    for (const place of ready) {
+      done.add(place);
+      for (const next of place.next.flatMap((name) => places.get(name) ?? [])) {
+        if (done.has(next)) continue;
+        next.column = Math.max(next.column, place.column + 1);
+        if (--next.waits === 0) ready.push(next);
+      }
     }
   }
   return new Map([...places].map(([name, { column }]) => [name, column]));

@@ -57,7 +57,8 @@ function stepRow(step, scale, now, isOpen) {
     h("span", {}, ui.prose(step.node ?? step.name)),
     h("small", {}, kind),
   );
-  const outcome = isMark || step.kind === "halt" ? null : ui.badge(step.state);
+  const outcome =
+    isMark || step.kind === "halt" ? null : ui.badge(isLocal(step) ? "running" : step.state);
   return h(
     "a",
     { href, class: "step stop", "data-key": step.position, "aria-expanded": String(isOpen) },
@@ -66,6 +67,11 @@ function stepRow(step, scale, now, isOpen) {
     h("time", {}, !isMark && between(step.start, step.end ?? now)),
     h("span", {}, outcome),
   );
+}
+
+/** Musher's own programs and waits are jobs too, but on this machine. @param {Api["Step"]} step */
+function isLocal({ state, name }) {
+  return state === "elsewhere" && /^(musher|oozie)\./.test(name) && name !== "oozie.remote";
 }
 
 /** @param {number} at */

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use musher_storage::RunKey;
 use musher_storage::Timestamp;
 use musher_worker::{Control, StopReason, catch_panic};
 use serde::Serialize;
@@ -11,17 +12,20 @@ use super::{ActivityDef, Body};
 use crate::client::Client;
 use crate::model::json::Json;
 use crate::model::payload::Payloads;
+use crate::model::stream::Emitted;
 use crate::model::uptime::Uptime;
-use crate::model::{Data, Failure, FailureKind, Payload};
-use crate::work::{Outcome, Report, Role, Token, Work};
+use crate::model::{Data, Failure, FailureKind, Payload, Stream};
+use crate::registry::Registry;
+use crate::work::{Outcome, Report, Role, Token, Work, WorkHandle};
 
 /// The world around an attempt: real in an engine, virtual in the test kit.
 pub(crate) trait Host: Send + Sync {
     fn now(&self) -> Timestamp;
     fn uptime(&self) -> Uptime;
-    fn sleep(&self, control: &Arc<Control>, duration: Duration);
+    /// Ends early if the `work` is told to stop.
+    fn sleep(&self, work: Option<&Arc<WorkHandle>>, duration: Duration);
     fn report(&self, report: Report);
-    fn payloads(&self) -> &Payloads;
+    fn registry(&self) -> &Registry;
     fn activities(&self) -> &[ActivityDef];
     fn client(self: Arc<Self>) -> Client;
 
@@ -49,7 +53,10 @@ pub(crate) trait Host: Send + Sync {
 /// }
 /// ```
 #[derive(Clone)]
-pub struct Attempt(Arc<(Work, Arc<dyn Host>)>);
+pub struct Attempt {
+    handle: Arc<WorkHandle>,
+    host: Arc<dyn Host>,
+}
 
 impl Attempt {
     /// The id of the run that made the call.
@@ -73,10 +80,17 @@ impl Attempt {
         self.work().round
     }
 
-    /// A UUID that all attempts of this call share, and no other call has.
+    /// A UUID that all attempts of this call share, and no other call has. When the run is
+    /// [rewound](crate::RunHandle::rewind), a call that has the same input keeps it.
     pub fn idempotency_key(&self) -> String {
-        let Work { seed, id, .. } = self.work();
-        seed.idempotency_key(id.call.run, id.call.op)
+        let (run, op) = self.first_call();
+        self.work().seed.idempotency_key(run, op)
+    }
+
+    /// The run that first made this call, and its number there.
+    fn first_call(&self) -> (RunKey, u32) {
+        let Work { id, earlier, .. } = self.work();
+        earlier.as_ref().map_or((id.call.run, id.call.op), |it| (it.run, it.op))
     }
 
     /// The UUID under which to submit a [`Job`](crate::Job). Like the [token](Self::token), it
@@ -97,7 +111,12 @@ impl Attempt {
     ///
     /// An attempt may be repeated, so give what it starts or sends a fixed id or a request key.
     pub fn client(&self) -> Client {
-        self.0.1.clone().client()
+        self.host.clone().client()
+    }
+
+    /// The engine's time, which in the [test kit](crate::testing) is that of the virtual clock.
+    pub fn now(&self) -> Timestamp {
+        self.host().now()
     }
 
     /// Shows that the attempt is alive. Fails once it has been told to stop.
@@ -111,14 +130,29 @@ impl Attempt {
     /// at once, then every 80% of the heartbeat timeout up to a minute, or else every 30 seconds.
     pub fn report_progress(&self, progress: &impl Serialize) -> Result<(), Failure> {
         let what = format_args!("the progress of activity `{}`", self.activity());
-        let encoded =
-            self.host().payloads().encode_checked(progress, what, Json::check_hides_nothing);
+        let encoded = self.payloads().encode_checked(progress, what, Json::check_hides_nothing);
         self.beat(Some(encoded.map_err(Failure::refused)?))
+    }
+
+    /// Adds an item to one of the run's streams, and returns at once. Fails if the attempt has been
+    /// told to stop.
+    ///
+    /// Items are stored every 50 ms, and before the attempt's outcome. A crash loses only those that
+    /// no [reader](crate::RunHandle::feed) has seen. An item may have 1 MiB as JSON.
+    pub fn emit<T: Data>(&self, stream: Stream<T>, item: &T) -> Result<(), Failure> {
+        let (work, registry) = (self.work(), self.host().registry());
+        let item = Emitted::new(stream, item, &registry.payloads, &registry.limits);
+        let item = Emitted { call: Some(self.first_call()), ..item.map_err(Failure::refused)? };
+        let is_repeat = work.id.role == Role::Attempt && (!work.is_first || work.earlier.is_some());
+        if self.handle.items.add(item, is_repeat)? {
+            self.host().report(Report::Emitted { work: work.id });
+        }
+        self.go_on()
     }
 
     /// What earlier attempts last [reported](Self::report_progress), if anything.
     pub fn progress<T: Data>(&self) -> Result<Option<T>, Failure> {
-        let decode = |progress| self.host().payloads().decode(progress, "the progress");
+        let decode = |progress| self.payloads().decode(progress, "the progress");
         Ok(self.work().progress.as_ref().map(decode).transpose()?)
     }
 
@@ -131,14 +165,14 @@ impl Attempt {
     ///
     /// In the [test kit](crate::testing), this follows the virtual clock.
     pub fn sleep(&self, duration: Duration) -> Result<(), Failure> {
-        self.host().sleep(self.control(), duration);
+        self.host().sleep(Some(&self.handle), duration);
         self.go_on()
     }
 
     /// Blocks for all of `duration`, even if the attempt is told to stop. In the
     /// [test kit](crate::testing), this lets a mock stand in for a request that cannot be recalled.
     pub fn sleep_shielded(&self, duration: Duration) {
-        self.host().sleep(&Arc::default(), duration);
+        self.host().sleep(None, duration);
     }
 
     /// Resolves when the attempt is told to stop.
@@ -167,54 +201,60 @@ impl Attempt {
         }
     }
 
-    pub(crate) fn new(work: Work, host: Arc<dyn Host>) -> Self {
-        Self(Arc::new((work, host)))
+    pub(crate) fn new(handle: Arc<WorkHandle>, host: Arc<dyn Host>) -> Self {
+        Self { handle, host }
     }
 
     pub(crate) fn work(&self) -> &Work {
-        &self.0.0
+        &self.handle.work
     }
 
-    pub(crate) fn control(&self) -> &Arc<Control> {
-        &self.work().handle.control
+    pub(crate) fn handle(&self) -> &Arc<WorkHandle> {
+        &self.handle
+    }
+
+    pub(crate) fn control(&self) -> &Control {
+        &self.handle().control
     }
 
     pub(crate) fn def(&self) -> &ActivityDef {
         &self.host().activities()[self.work().activity]
     }
 
+    pub(crate) fn payloads(&self) -> &Payloads {
+        &self.host().registry().payloads
+    }
+
     fn host(&self) -> &dyn Host {
-        &*self.0.1
+        &*self.host
     }
 
     fn beat(&self, progress: Option<Payload>) -> Result<(), Failure> {
-        if self.work().handle.heartbeat.beat(self.host().uptime(), progress) {
+        if self.handle.heartbeat.beat(self.host().uptime(), progress) {
             self.host().report(Report::Progressed { work: self.work().id });
         }
         self.go_on()
     }
 
     fn go_on(&self) -> Result<(), Failure> {
-        self.stop_reason().map_or(Ok(()), |reason| {
-            Err(Failure::of(FailureKind::Cancelled, format_args!("the attempt stopped: {reason}")))
-        })
+        self.stop_reason().map_or(Ok(()), |reason| Err(Failure::stopped(reason)))
     }
 
-    pub(super) fn argument<T: Data>(&self) -> Result<T, Outcome> {
+    pub(crate) fn argument<T: Data>(&self) -> Result<T, Outcome> {
         let part = if self.work().id.role == Role::Attempt { "input" } else { "job handle" };
         let what = format_args!("the {part} of activity `{}`", self.activity());
-        let decoded = self.host().payloads().decode(&self.work().argument, what);
+        let decoded = self.payloads().decode(&self.work().argument, what);
         decoded.map_err(|error| Outcome::Undecodable(error.to_string()))
     }
 
     /// A result that cannot be stored fails for good: trying again would only repeat the effect.
-    pub(super) fn conclude<T: Data>(
+    pub(crate) fn conclude<T: Data>(
         &self,
         result: Result<T, Failure>,
         wrap: fn(Payload) -> Outcome,
     ) -> Outcome {
         let what = format_args!("the result of activity `{}`", self.activity());
-        let encode = |value| self.host().payloads().encode(&value, what).map_err(Failure::refused);
+        let encode = |value| self.payloads().encode(&value, what).map_err(Failure::refused);
         result.and_then(encode).inspect(Payload::prepare).map_or_else(Outcome::Failed, wrap)
     }
 
@@ -226,7 +266,7 @@ impl Attempt {
     /// Returns when the work began, unless it has been taken back, or was told to stop and has
     /// reported so. A later attempt of a cancelled call does begin, to learn what came of the last.
     pub(crate) fn begin(&self) -> Option<Timestamp> {
-        let at = self.work().handle.begin().then(|| self.host().now())?;
+        let at = self.handle.begin().then(|| self.host().now())?;
         if self.stop_reason().is_some_and(|it| it == StopReason::Shutdown || self.work().is_first) {
             self.end(at, Ok(Outcome::NotBegun));
             return None;
@@ -248,7 +288,7 @@ impl Attempt {
             // The job itself may be sound, and must not be submitted again on this account.
             Role::PollJob | Role::StopJob => Outcome::Undecided,
         });
-        self.work().handle.end();
+        self.handle.end();
         let (work, at) = (self.work().id, self.host().now());
         self.host().report(Report::Ended { work, began, at, outcome });
     }
@@ -285,7 +325,7 @@ impl std::fmt::Debug for Attempt {
 
 #[doc(hidden)]
 impl musher_worker::Task for Attempt {
-    fn control(&self) -> &Arc<Control> {
+    fn control(&self) -> &Control {
         self.control()
     }
 
@@ -293,7 +333,7 @@ impl musher_worker::Task for Attempt {
         self.work().priority
     }
 
-    fn run(self) {
+    fn run(&mut self) {
         self.run_here();
     }
 }

@@ -42,6 +42,8 @@ pub struct Job<I, O, H> {
 pub enum JobStatus<O> {
     /// It has not ended.
     Running,
+    /// It has not ended, and the next poll comes after this long in place of the job's interval.
+    AskAgainIn(Duration),
     /// It succeeded.
     Done(O),
     /// It failed, which fails the attempt.
@@ -70,6 +72,7 @@ impl<I: Data, O: Data, H: Data> Job<I, O, H> {
     ) -> Self {
         let code = erase(move |attempt, handle| match poll(attempt, handle) {
             Ok(JobStatus::Running) => Outcome::Undecided,
+            Ok(JobStatus::AskAgainIn(pause)) => Outcome::AskAgainIn(pause),
             Ok(JobStatus::Done(output)) => attempt.conclude(Ok(output), Outcome::Done),
             Ok(JobStatus::Failed(failure)) => Outcome::Failed(failure),
             Err(failure) => {

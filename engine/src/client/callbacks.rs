@@ -46,7 +46,8 @@ impl Client {
     }
 
     /// Like [`complete`](Self::complete), but fails the attempt, which its policy may retry.
-    pub fn fail(&self, token: &Token, failure: Failure) -> Pending<Settled> {
+    pub fn fail(&self, token: &Token, mut failure: Failure) -> Pending<Settled> {
+        self.registry().payloads.seal(&mut failure);
         self.settle(token, Ok(Err(failure)), |end| match end {
             AttemptEnd::Failed(failure) => !matches!(failure.kind(), FailureKind::TimedOut(_)),
             _ => false,

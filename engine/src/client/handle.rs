@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use musher_storage::Store;
+use musher_storage::{RunKey, Store};
 
 use super::{Client, Pending};
 use crate::inspect::History;
 use crate::model::payload::Payloads;
 use crate::model::{Data, Error, Query, Signal, Update};
 use crate::projection::{RunInfo, Target, follow};
-use crate::request::calls::{Ask, AwaitResult, Command, Steer};
+use crate::request::calls::{Ask, AwaitResult, Command, Steer, SteerListed};
 use crate::run::NewSignal;
 use crate::shard::Started;
 use crate::workflow::{Probe, Question};
@@ -31,8 +31,8 @@ use crate::workflow::{Probe, Question};
 /// # Ok::<(), musher::Error>(())
 /// ```
 pub struct RunHandle<O> {
-    pub(super) client: Client,
-    pub(super) target: Target,
+    pub(crate) client: Client,
+    pub(crate) target: Target,
     is_new: bool,
     output: PhantomData<fn() -> O>,
 }
@@ -68,7 +68,11 @@ impl<O: Data> RunHandle<O> {
     /// Where the run stands.
     pub fn info(&self) -> Pending<RunInfo> {
         let target = self.target.clone();
-        self.client.read(move |store, _| locate(store, &target))
+        self.client.read(move |store, payloads| {
+            let mut info = locate(store, &target)?;
+            info.reveal_reason(payloads);
+            Ok(info)
+        })
     }
 
     /// Everything that has happened to the run, since it last continued as new.
@@ -125,6 +129,17 @@ impl<O: Data> RunHandle<O> {
         self.command(Ok(Command::Cancel))
     }
 
+    /// Of commands with the same `mark`, only the first to an id has an effect. See [`SteerListed`].
+    pub(crate) fn command_once(
+        &self,
+        command: Command,
+        mark: Arc<str>,
+        listed: RunKey,
+    ) -> Pending<bool> {
+        let target = self.target.clone();
+        self.client.pending(self.client.send(SteerListed { target, listed, command, mark }))
+    }
+
     pub(super) fn command(&self, command: Result<Command, Error>) -> Pending<()> {
         let send = |command| self.client.send(Steer(self.target.clone(), command, None));
         self.client.pending(command.and_then(send))
@@ -171,7 +186,7 @@ impl<O: Data> RunHandle<O> {
 }
 
 impl Client {
-    pub(super) fn new_signal<T: Data>(
+    pub(crate) fn new_signal<T: Data>(
         &self,
         signal: Signal<T>,
         value: &T,

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use musher_storage::Timestamp;
+use musher_storage::{Summary, Timestamp};
 
 use super::{Client, Pending, RunHandle};
 use crate::model::payload::{Equality, Payloads};
+use crate::model::queue::{KEY_LABEL, PRIORITY_LABEL};
 use crate::model::{Data, Error, Reuse, Signal};
 use crate::request::calls::RunToEnd;
 use crate::shard::{Begin, NewRun};
@@ -70,7 +71,8 @@ impl<'a, O: Data> Launch<'a, O> {
         self.set(|new| new.begin = Some(Begin::At(time)))
     }
 
-    /// Limits how long the run may take once it is due to begin, continuations included.
+    /// Limits how long the run may take once it is due to begin, its wait in a queue and its
+    /// continuations included.
     pub fn timeout(self, limit: Duration) -> Self {
         self.set(|new| new.timeout = Some(limit))
     }
@@ -78,6 +80,25 @@ impl<'a, O: Data> Launch<'a, O> {
     /// Adds a label to [list](Client::list) the run by.
     pub fn label(self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.set(|new| _ = new.labels.insert(name.into(), value.into()))
+    }
+
+    /// Has the run wait on disk until this [`Queue`](crate::Queue) has a place for it. It keeps
+    /// the place until it ends, through sleeps, pauses and continuations.
+    ///
+    /// The queue, the key and the priority become labels of the run.
+    pub fn queue(self, name: impl Into<String>) -> Self {
+        self.label(Summary::QUEUE, name)
+    }
+
+    /// Whose run it is, in its [queue](Self::queue). Keys take turns, and each one's runs of one
+    /// priority begin in the order of their starts.
+    pub fn queue_key(self, key: impl Into<String>) -> Self {
+        self.label(KEY_LABEL, key)
+    }
+
+    /// In its [queue](Self::queue), higher priorities go first. The default is 0.
+    pub fn priority(self, priority: i32) -> Self {
+        self.label(PRIORITY_LABEL, priority.to_string())
     }
 
     /// Lets the run take the id of a finished one.
@@ -160,9 +181,13 @@ impl<'a, O: Data> Launch<'a, O> {
         self
     }
 
-    fn checked(self) -> Result<NewRun, Error> {
+    pub(crate) fn checked(self) -> Result<NewRun, Error> {
         let new = self.new?;
-        self.client.registry().limits.check_labels(&new.labels)?;
+        if !new.labels.is_empty() {
+            let registry = self.client.registry();
+            registry.limits.check_labels(&new.labels)?;
+            registry.check_placement(&new.labels)?;
+        }
         if new.timeout == Some(Duration::ZERO) {
             return Err(Error::Invalid(
                 "the run's timeout is zero; leave it unset for no limit".into(),

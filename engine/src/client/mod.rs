@@ -1,8 +1,11 @@
 //! Starting, watching and steering runs, from async code or plain threads.
 
+mod build_check;
 mod callbacks;
+mod feed;
 mod handle;
 mod launch;
+mod listing;
 mod operator;
 mod pending;
 mod reading;
@@ -14,20 +17,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use callbacks::Settled;
+pub use feed::{FeedCursor, FeedItem};
 pub use handle::RunHandle;
 pub use launch::Launch;
 pub use pending::Pending;
 pub use subscription::Subscription;
 
-use musher_storage::{Filter, Page, RunKey};
+use musher_storage::RunKey;
 
 use crate::inspect::{History, Replayer};
-use crate::model::{Data, Error, Workflow};
+use crate::model::{Activity, Data, Error, Workflow};
 use crate::projection::{RunInfo, Target};
 use crate::request::{Length, Link};
 use crate::store::{self, Totals};
-
-const PAGE_MAX: usize = 10_000;
 
 /// Sends requests to an [`Engine`](crate::Engine), which derefs to one.
 ///
@@ -76,7 +78,7 @@ impl Client {
         self.launch(workflow, id, input).run()
     }
 
-    /// Prepares a start with options: a delay, a timeout, labels, reuse of the id, or a signal.
+    /// Prepares a start with options: a queue, a delay, a timeout, labels, reuse of the id, or a signal.
     pub fn launch<I: Data, O: Data>(
         &self,
         workflow: Workflow<I, O>,
@@ -84,6 +86,17 @@ impl Client {
         input: I,
     ) -> Launch<'_, O> {
         Launch::new(self, workflow.name(), id.as_ref(), &input)
+    }
+
+    /// Prepares a run that only calls this activity, under its policy. The activity must have been
+    /// registered as [`standalone`](crate::Builder::standalone).
+    pub fn enqueue<I: Data, O: Data>(
+        &self,
+        activity: Activity<I, O>,
+        id: impl AsRef<str>,
+        input: I,
+    ) -> Launch<'_, O> {
+        Launch::new(self, activity.name(), id.as_ref(), &input)
     }
 
     /// A handle on the newest run with this id. The workflow gives the type of its result.
@@ -107,18 +120,6 @@ impl Client {
         RunHandle::new(self.clone(), target)
     }
 
-    /// Lists the first `limit` runs that match, at most 10,000.
-    pub fn list(&self, filter: Filter, limit: usize) -> Pending<Page<RunInfo>> {
-        self.read(move |store, _| {
-            if !(1..=PAGE_MAX).contains(&limit) {
-                let message =
-                    format!("a page of {limit} runs is asked for; ask for 1 to {PAGE_MAX}");
-                return Err(Error::Invalid(message));
-            }
-            store.list(&filter, limit)?.try_map(RunInfo::decode)
-        })
-    }
-
     /// The history of any run, such as an [earlier one](RunInfo::previous) of some id.
     pub fn history(&self, run: RunKey) -> Pending<History> {
         self.read(move |store, payloads| {
@@ -135,13 +136,19 @@ impl Client {
         self.read_for(Length::Long, |source, _| Ok(store::backup(source, path)?))
     }
 
+    /// The size of the store and the room on its disk, unless it is not on this machine.
+    pub fn vitals(&self) -> Pending<Option<store::Vitals>> {
+        self.read(|store, _| Ok(store.vitals()))
+    }
+
     /// A [`Replayer`] of this engine's code.
     pub fn replayer(&self) -> Replayer {
         Replayer::new(self.link.workflows())
     }
 
     /// Fails, with the reason, once the engine has shut down or stopped. It also fails for as long
-    /// as an activity has too many [hung threads](Error::HungThreads), or the database is away.
+    /// as an activity has too many [hung threads](Error::HungThreads), a workflow has too many
+    /// [blocked ones](Error::BlockedThreads), or the database is away.
     pub fn health(&self) -> Result<(), Error> {
         self.link.health()
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Pending, RunHandle};
-use crate::model::Data;
 use crate::model::failure::{MESSAGE_BYTES_MAX, cut};
+use crate::model::{Data, Rewind};
 use crate::request::calls::{Command, Fork};
 
 /// Repairs. An `op` numbers an activity call; find it in
@@ -22,7 +22,8 @@ impl<O: Data> RunHandle<O> {
         self.command(Ok(Command::Pause))
     }
 
-    /// Lets a paused run go on, or gives a stalled one another try.
+    /// Lets a paused run go on, or gives a stalled one another try. A paused run with an
+    /// [interrupted](crate::OnInterrupt::Stall) call is stalled again.
     pub fn resume(&self) -> Pending<()> {
         self.command(Ok(Command::Resume))
     }
@@ -42,6 +43,18 @@ impl<O: Data> RunHandle<O> {
     pub fn supply_result<T: Data>(&self, op: u32, output: T) -> Pending<()> {
         let output = self.client.encode(&output, "the result");
         self.command(output.map(|output| Command::SupplyResult(op, output)))
+    }
+
+    /// Carries the run on from an earlier point, whether it is open or has ended.
+    ///
+    /// It keeps its id, and a call that is made again with the same input keeps its idempotency key,
+    /// so it does not have its effect twice. The signals and updates that came since are given to it
+    /// again. Nothing that it did is undone, its compensation included.
+    ///
+    /// Handles follow it, and its old history is that of [`RunInfo::previous`](crate::RunInfo::previous).
+    /// A point at which a child is open is refused.
+    pub fn rewind(&self, to: Rewind) -> Pending<()> {
+        self.command(Ok(Command::Rewind(to)))
     }
 
     /// Starts a run under a new id, from a copy of this one's events before `position`.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use musher_storage::{Filter, RunKey, Store};
+use musher_storage::{RunKey, Store};
 
-use super::{Client, PAGE_MAX, Pending};
+use super::{Client, Pending};
 use crate::model::{Error, Event};
 use crate::projection::{RunInfo, decode_events, fetch_values};
 use crate::registry::Registry;
@@ -24,8 +24,9 @@ impl Client {
 
     /// Where any run stands, such as an [earlier one](RunInfo::previous) of some id.
     pub fn info(&self, run: RunKey) -> Pending<RunInfo> {
-        self.read(move |store, _| {
-            RunInfo::decode(store.summary(run)?.ok_or_else(|| Error::NotFound(format!("#{run}")))?)
+        self.read(move |store, payloads| {
+            let summary = store.summary(run)?.ok_or_else(|| Error::NotFound(format!("#{run}")))?;
+            RunInfo::reveal(summary, payloads)
         })
     }
 
@@ -40,23 +41,9 @@ impl Client {
         })
     }
 
-    /// Counts the runs that match. It takes time in proportion, and holds up no other request.
-    pub fn count(&self, mut filter: Filter) -> Pending<u64> {
-        self.read_for(Length::Long, move |store, _| {
-            let mut count = 0;
-            loop {
-                let page = store.list(&filter, PAGE_MAX)?;
-                (count, filter.after) = (count + page.runs.len() as u64, page.next);
-                if filter.after.is_none() {
-                    return Ok(count);
-                }
-            }
-        })
-    }
-
     /// The names of the registered workflows, in order.
     pub fn workflows(&self) -> Vec<String> {
-        self.registry().workflows.keys().cloned().collect()
+        self.registry().workflow_names().map(String::from).collect()
     }
 }
 

@@ -23,7 +23,7 @@ impl Client {
         self.registry().payloads.encode(value, what).inspect(Payload::prepare)
     }
 
-    pub(super) fn send<C: Call>(&self, call: C) -> Result<Answer<C::Answer>, Error> {
+    pub(crate) fn send<C: Call>(&self, call: C) -> Result<Answer<C::Answer>, Error> {
         #[cfg(feature = "postgres")]
         if let Some(relay) = self.link.relay() {
             return relay.send(call);
@@ -67,7 +67,7 @@ impl Client {
         self.pending(sent.map(|()| answer))
     }
 
-    pub(super) fn pending<T: Send + 'static>(&self, sent: Result<Answer<T>, Error>) -> Pending<T> {
+    pub(crate) fn pending<T: Send + 'static>(&self, sent: Result<Answer<T>, Error>) -> Pending<T> {
         self.pending_then(sent, |_, answer| Ok(answer))
     }
 
@@ -100,7 +100,8 @@ impl Client {
     ) -> Pending<T> {
         let client = self.clone();
         Pending::new(self.link.clone(), async move {
-            let answer = sent?.await.map_err(|_| client.unanswered())??;
+            let answer = sent?.await.map_err(|_| client.unanswered())?;
+            let answer = answer.map_err(|error| client.registry().payloads.reveal_error(error))?;
             then(client, answer)
         })
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
 use musher_storage::RunKey;
 
 use super::handle::locate;
 use super::pending::poll_lending;
 use super::{Client, Pending, RunHandle};
-use crate::model::{Data, Ending, Error, Event, EventKind};
+use crate::model::{Data, Error, Event, EventKind};
 use crate::projection::{RunInfo, Target};
 use crate::request::Link;
 use crate::request::calls::Watch;
@@ -33,14 +33,20 @@ const EVENTS_PER_READ: usize = 256;
 /// ```
 #[must_use]
 pub struct Subscription<T> {
-    link: Arc<dyn Link>,
-    items: BoxStream<'static, Result<T, Error>>,
+    pub(super) link: Arc<dyn Link>,
+    pub(super) items: BoxStream<'static, Result<T, Error>>,
 }
 
 impl<T> Subscription<T> {
     /// The next item, or `None` if there will be no more.
     pub async fn recv(&mut self) -> Result<Option<T>, Error> {
         self.try_next().await
+    }
+
+    /// The next item if it has come already, and otherwise `None`.
+    #[doc(hidden)]
+    pub fn try_recv(&mut self) -> Result<Option<T>, Error> {
+        self.items.next().now_or_never().flatten().transpose()
     }
 
     /// Like [`recv`](Self::recv), but blocks this thread.
@@ -80,13 +86,11 @@ impl Client {
         let (subscriber, receiver) = Subscriber::new();
         let sent = self.subscribe(subscriber);
         self.pending_then(sent, |client, ()| {
-            let link = client.link.clone();
+            let (link, registry) = (client.link.clone(), client.registry());
+            let reveal = move |run| RunInfo::reveal(run, &registry.payloads);
             let why_it_ended =
                 stream::once(async move { client.link.check_open().and(Err(Error::Lagged)) });
-            Ok(Subscription {
-                link,
-                items: receiver.map(RunInfo::decode).chain(why_it_ended).boxed(),
-            })
+            Ok(Subscription { link, items: receiver.map(reveal).chain(why_it_ended).boxed() })
         })
     }
 }
@@ -134,8 +138,7 @@ impl Reader {
             _ => None,
         });
         self.next = match ending {
-            Some(Ending::Continued(successor)) => Next::Read { run: *successor, from: 0 },
-            Some(_) => Next::End,
+            Some(ending) => ending.successor().map_or(Next::End, |run| Next::Read { run, from: 0 }),
             None if events.is_empty() => return Err(Error::NotFound(format!("#{run}"))),
             None => Next::Read { run, from: from + events.len() as u32 },
         };

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use futures_channel::oneshot;
-use musher_worker::{Control, StopReason};
+use musher_worker::StopReason;
 
 use crate::model::Error;
-use crate::work::{Work, WorkHandle};
+use crate::work::WorkHandle;
 
 /// Where the answer to a request goes. Dropping it tells the caller that the engine has stopped.
 pub(crate) type Responder<T> = oneshot::Sender<Result<T, Error>>;
@@ -18,8 +18,8 @@ pub(crate) struct Deferred {
     /// Async attempts to drop, if they have been told to stop.
     pub(crate) drops: Vec<Arc<WorkHandle>>,
     /// Work whose thread the pool is to replace.
-    pub(crate) written_off: Vec<Arc<Control>>,
-    pub(crate) work: Vec<Work>,
+    pub(crate) written_off: Vec<Arc<WorkHandle>>,
+    pub(crate) work: Vec<Arc<WorkHandle>>,
     pub(crate) replies: Vec<Box<dyn FnOnce() + Send>>,
 }
 
@@ -30,7 +30,7 @@ impl Deferred {
     }
 
     /// Work is told to stop before `run` gets any, so that what is stopped at once never begins.
-    pub(crate) fn release(self, run: impl FnOnce(Vec<Work>)) {
+    pub(crate) fn release(self, run: impl FnOnce(Vec<Arc<WorkHandle>>)) {
         self.stops.into_iter().for_each(|(work, reason)| work.control.stop(reason));
         self.drops.into_iter().for_each(|work| work.lose_interest());
         run(self.work);

@@ -9,7 +9,8 @@ use rustc_hash::FxHashSet;
 
 use super::{Deferred, Responder, ValueIndex};
 use crate::model::payload::{Blobs, Large};
-use crate::model::{Error, Event, Payload, invariant};
+use crate::model::stream::{self, Emitted};
+use crate::model::{Error, Event, Payload, envelope, invariant};
 use crate::projection::{Run, RunInfo, decode_events, read_events};
 
 /// Timers and messages fill a commit only this far, which leaves room for callers.
@@ -92,9 +93,7 @@ impl Log {
         invariant(is_own.then_some(()), "a value is loaded before it goes to another run");
         if let Some((large, blobs)) = value.as_large().cloned().zip(self.blobs.as_ref()) {
             let reference = index.store(&large, |number, bytes| {
-                let blob = Blob::new(run, number, bytes);
-                blobs.add(&blob);
-                self.batch.blobs.push(blob);
+                add_blob(Blob::new(run, number, bytes), blobs, &mut self.batch);
             });
             *value = Payload::stored(&large, reference, blobs, run);
             self.value_bytes += large.bytes().len();
@@ -114,13 +113,22 @@ impl Log {
         let Some(blobs) = &self.blobs else { return Ok(()) };
         let numbers = Vec::from_iter(0..ValueIndex::of(events).blobs());
         for original in blobs.get(from, &numbers)? {
-            let copy = Blob::new(to, original.number, original.bytes);
-            self.value_bytes += copy.bytes.len();
-            blobs.add(&copy);
-            self.batch.blobs.push(copy);
+            self.value_bytes += original.bytes.len();
+            add_blob(Blob::new(to, original.number, original.bytes), blobs, &mut self.batch);
         }
         self.bind(events, to);
         Ok(())
+    }
+
+    /// Adds a page to a run's streams. It is never read before it is durable.
+    pub(crate) fn add_page(&mut self, run: RunKey, page: u32, items: &[Emitted]) {
+        let bytes = envelope::encode(&items);
+        self.value_bytes += bytes.len();
+        self.batch.blobs.push(Blob::new(run, stream::blob_of(page), bytes));
+    }
+
+    pub(crate) fn keeps_pages(&self) -> bool {
+        self.blobs.is_some()
     }
 
     pub(crate) fn add_receipt(&mut self, receipt: Receipt) {
@@ -194,7 +202,7 @@ impl Log {
     }
 
     /// The first commit by which all that has been recorded so far is durable.
-    fn barrier(&self) -> u64 {
+    pub(crate) fn barrier(&self) -> u64 {
         self.number - u64::from(self.batch.is_empty())
     }
 
@@ -310,6 +318,21 @@ impl Log {
         Ok(events)
     }
 
+    /// How many durable pages a run's streams have. They have no gaps, so a search finds the end.
+    pub(crate) fn count_pages(&mut self, run: RunKey) -> Result<u32, Error> {
+        let (mut at_least, mut at_most) =
+            (0, if self.keeps_pages() { stream::PAGES_MAX } else { 0 });
+        while at_least < at_most {
+            let page = at_least + ((at_most - at_least) / 2).min(at_least);
+            let found = self.read(|store| Ok(store.blobs(run, &[stream::blob_of(page)])?))?;
+            match found.first() {
+                Some(Some(_)) => at_least = page + 1,
+                _ => at_most = page,
+            }
+        }
+        Ok(at_least)
+    }
+
     pub(crate) fn list(&mut self, filter: &Filter, limit: usize) -> Result<Page<Summary>, Error> {
         self.read(|store| Ok(store.list(filter, limit)?))
     }
@@ -324,7 +347,7 @@ impl Log {
 
     fn bind(&self, events: &mut [Event], run: RunKey) {
         let Some(blobs) = &self.blobs else { return };
-        events.iter_mut().filter_map(|it| it.kind.payload_mut()).for_each(|it| it.bind(blobs, run));
+        Event::values_mut(events).for_each(|it| it.bind(blobs, run));
     }
 
     /// Damage concerns the runs that it hit. Any other failure concerns the whole engine.
@@ -335,6 +358,12 @@ impl Log {
             }
         })
     }
+}
+
+/// It is read from memory until the batch is durable.
+fn add_blob(blob: Blob, blobs: &Blobs, batch: &mut Batch) {
+    blobs.add(&blob);
+    batch.blobs.push(blob);
 }
 
 impl Drop for Log {

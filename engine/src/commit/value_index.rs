@@ -45,7 +45,7 @@ struct Lender(Arc<Large>);
 impl ValueIndex {
     pub(crate) fn of(events: &mut [Event]) -> Self {
         let mut index = Self::default();
-        events.iter_mut().filter_map(|it| it.kind.payload_mut()).for_each(|it| index.note(it));
+        Event::values_mut(events).for_each(|it| index.note(it));
         index
     }
 

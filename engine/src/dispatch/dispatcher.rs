@@ -9,7 +9,7 @@ use super::permits::Claims;
 use super::slots::SURPLUS_MAX;
 use super::table::{Queue, ShardEntry, Table};
 use super::ticket::{Account, Admission, Change, Decision};
-use super::wait_queue::{Openings, WaitQueue};
+use super::wait_queue::Openings;
 use crate::model::Error;
 use crate::registry::Registry;
 
@@ -68,12 +68,18 @@ impl ShardDispatch {
         self.changes.extend(changes);
     }
 
+    /// Whether there are any that the next [`assign`](Self::assign) would apply.
+    pub(crate) fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
     /// Starts whatever can start now, for this shard or another.
     pub(crate) fn assign(&mut self, admission: Admission, now: Timestamp) {
         let shard = self.shard;
         self.table.lock().shards[shard].admission = admission;
         let mut table = self.lock();
         table.now = now;
+        let slots_held = table.shards[shard].slots_held;
         if admission == Admission::None {
             for decision in std::mem::take(&mut table.shards[shard].decisions) {
                 if let Decision::Start { work, .. } = decision
@@ -86,7 +92,12 @@ impl ShardDispatch {
         }
         table.assign();
         table.queues.iter_mut().for_each(|queue| queue.depth.publish());
-        table.shards[shard].is_awake = false;
+        let entry = &mut table.shards[shard];
+        entry.is_awake = false;
+        // A handover or a shutdown may have been waiting only for the slots just given back.
+        if entry.slots_held < slots_held {
+            entry.wake();
+        }
     }
 
     /// What has been decided for this shard, to go into the commit that it is about to seal. A
@@ -151,7 +162,7 @@ impl ShardDispatch {
     /// For a shard that has just opened, and has the dispatcher to itself.
     pub(crate) fn restore_openings(&mut self, openings: &Openings) {
         for queue in &mut self.lock().queues {
-            queue.waiters = WaitQueue::new(queue.waiters.bounds, openings.get(&*queue.name));
+            queue.waiters.restore_opening(openings.get(&*queue.name));
         }
     }
 

@@ -9,12 +9,17 @@ use std::sync::Arc;
 
 use musher_storage::{Partition, Timestamp};
 
+use super::line::{Name, Rank};
 use super::permits::{Claim, Claims};
-use super::wait_queue::{Openings, Rank, WaitQueue, Waiter};
-use crate::model::invariant;
+use super::wait_queue::{Openings, WaitQueue, Waiter, Weights};
+use crate::model::{Queue, invariant};
 
 /// A partition, and its number for a claim.
 type ClaimId = (Partition, u64);
+
+impl Name for ClaimId {
+    const FIRST: Self = (Partition::FIRST, 0);
+}
 
 pub(crate) struct Limiter {
     epoch: u64,
@@ -25,6 +30,7 @@ pub(crate) struct Limiter {
     arrivals: u64,
     /// Where the rates stood under the last limiter.
     inherited: Openings,
+    weights: BTreeMap<String, Weights>,
 }
 
 struct Entry {
@@ -34,9 +40,10 @@ struct Entry {
 }
 
 impl Limiter {
-    pub(crate) fn new(epoch: u64, inherited: Openings) -> Self {
+    pub(crate) fn new(epoch: u64, inherited: Openings, known: &[Queue]) -> Self {
+        let weights = known.iter().map(|it| (it.name.clone(), it.weights.clone())).collect();
         let (queues, partitions, claims) = Default::default();
-        Self { epoch, queues, partitions, claims, arrivals: 0, inherited }
+        Self { epoch, queues, partitions, claims, arrivals: 0, inherited, weights }
     }
 
     /// Gives back the partition if it has yet to hear of this limiter.
@@ -65,14 +72,19 @@ impl Limiter {
     fn add(&mut self, id: ClaimId, claim: Claim) {
         self.arrivals += 1;
         let rank = Rank { priority: Reverse(claim.priority), is_new: true, arrival: self.arrivals };
-        let waiter = Waiter { id, rank, key: claim.key.clone(), is_async: false };
-        let fresh = || WaitQueue::new(claim.bounds, self.inherited.get(&*claim.queue));
+        let waiter = Waiter { id, rank, key: claim.key, is_async: false };
+        let fresh = || {
+            let weights = self.weights.get(&*claim.queue).cloned().unwrap_or_default();
+            let mut queue = WaitQueue::new(claim.bounds, weights);
+            queue.restore_opening(self.inherited.get(&*claim.queue));
+            queue
+        };
         let queue = self.queues.entry(claim.queue.clone()).or_insert_with(fresh);
         queue.bounds = claim.bounds;
         if claim.is_held {
-            queue.occupy(&waiter);
+            queue.occupy(waiter.key);
         } else {
-            queue.wait(waiter.clone());
+            queue.wait(waiter);
         }
         self.claims.insert(id, Entry { claim, waiter, needs_confirming: false });
     }
@@ -84,9 +96,9 @@ impl Limiter {
             queue.confirm(now);
         }
         if entry.claim.is_held {
-            queue.vacate(&entry.waiter);
+            queue.vacate(entry.waiter.key);
         } else {
-            queue.withdraw(&entry.waiter);
+            queue.withdraw(entry.waiter);
         }
     }
 
@@ -97,10 +109,11 @@ impl Limiter {
             return grants;
         }
         for queue in self.queues.values_mut() {
-            while let Some(&Waiter { id: id @ (partition, number), .. }) = queue.front(false, now) {
+            while let Some(front) = queue.front(false, now) {
+                let id @ (partition, number) = front.id;
                 let entry = invariant(self.claims.get_mut(&id), "a waiter has a claim");
                 entry.claim.is_held = true;
-                entry.needs_confirming = queue.start_front(false, now);
+                entry.needs_confirming = queue.start(front, now);
                 grants.push((partition, self.partitions[&partition], number));
             }
         }

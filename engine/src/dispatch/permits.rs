@@ -11,13 +11,14 @@ use musher_storage::Partition;
 use serde::{Deserialize, Serialize};
 
 use super::wait_queue::Bounds;
+use crate::model::queue::Key;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Claim {
     pub(super) queue: Arc<str>,
     /// The limiter's engine may not know the queue.
     pub(super) bounds: Bounds,
-    pub(super) key: Option<Arc<str>>,
+    pub(super) key: Option<Key>,
     pub(super) priority: i32,
     pub(super) is_held: bool,
 }

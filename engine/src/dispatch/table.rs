@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use musher_storage::Timestamp;
 
+use super::line::{Name, Rank};
 use super::permits::{Claim, Permits};
 use super::slots::{Slot, Slots};
 use super::ticket::{Account, Admission, Change, Decision, Demand, Ticket};
-use super::wait_queue::{Bounds, Rank, WaitQueue, Waiter};
+use super::wait_queue::{Bounds, WaitQueue, Waiter, Weights};
 use crate::meters::QueueDepth;
 use crate::model::invariant;
 use crate::model::maps::SerialMap;
@@ -19,11 +20,16 @@ use crate::work::{Role, WorkId};
 /// A shard's index, and its serial for the ticket.
 pub(super) type TicketId = (usize, u64);
 
+impl Name for TicketId {
+    const FIRST: Self = (0, 0);
+}
+
 pub(super) struct Table {
     pub(super) now: Timestamp,
     pub(super) slots: Slots,
     pub(super) queues: Vec<Queue>,
     pub(super) shards: Vec<ShardEntry>,
+    /// Not boxed: small allocations that last would split the free room which large values need.
     entries: SerialMap<TicketId, Entry>,
     parked: BTreeMap<Obstacle, BTreeSet<TicketId>>,
     running_suspect: Option<TicketId>,
@@ -91,17 +97,23 @@ impl ShardEntry {
 /// What shards ask for.
 impl Table {
     pub(super) fn new(registry: &Registry, is_in_group: bool) -> Self {
-        let queue = |(name, bounds): (&str, Bounds)| {
+        let queue = |(name, bounds, weights): (&str, Bounds, Weights)| {
             let needs_permits = is_in_group && bounds != Bounds::NONE;
-            let waiters = WaitQueue::new(if needs_permits { Bounds::NONE } else { bounds }, None);
+            let waiters =
+                WaitQueue::new(if needs_permits { Bounds::NONE } else { bounds }, weights);
             let depth = QueueDepth::new(name);
             Queue { name: name.into(), bounds, needs_permits, waiters, depth }
         };
-        let named = registry.queues.iter().map(|queue| (&*queue.name, Bounds::of(queue)));
+        let named =
+            registry.queues.iter().map(|it| (&*it.name, Bounds::of(it), it.weights.clone()));
         Self {
             now: Timestamp::EPOCH,
             slots: Slots::new(registry),
-            queues: [("", Bounds::NONE)].into_iter().chain(named).map(queue).collect(),
+            queues: [("", Bounds::NONE, Weights::new())]
+                .into_iter()
+                .chain(named)
+                .map(queue)
+                .collect(),
             shards: Vec::new(),
             entries: SerialMap::default(),
             parked: BTreeMap::new(),
@@ -140,7 +152,7 @@ impl Table {
     pub(super) fn take_grant(&mut self, shard: usize, limiter: u64, number: u64) {
         let Some(serial) = self.shards[shard].permits.take_grant(limiter, number) else { return };
         let entry = invariant(self.entries.get_mut(&(shard, serial)), "a claim has a ticket");
-        self.queues[entry.queue].waiters.wait(entry.waiter.clone());
+        self.queues[entry.queue].waiters.wait(entry.waiter);
         entry.state = State::InLine;
     }
 
@@ -196,7 +208,7 @@ impl Table {
         let waiter = Waiter {
             id: (shard, work.serial),
             rank: Rank { priority: Reverse(priority), is_new: !has_waited, arrival: self.arrivals },
-            key: key.filter(|_| bounds.per_key < usize::MAX),
+            key,
             is_async: demand.is_some_and(|demand| demand.is_async),
         };
         let state = State::Started { slot: None, needs_confirming: false };
@@ -204,7 +216,7 @@ impl Table {
         if demand.is_some() {
             return self.line_up(entry);
         }
-        self.queues[queue].waiters.occupy(&entry.waiter);
+        self.queues[queue].waiters.occupy(entry.waiter.key);
         entry.permit = self.claim_permit(&entry, true);
         self.entries.insert(entry.waiter.id, entry);
     }
@@ -222,7 +234,7 @@ impl Table {
             entry.permit = Some(permit);
             State::AwaitingPermit
         } else {
-            self.queues[entry.queue].waiters.wait(entry.waiter.clone());
+            self.queues[entry.queue].waiters.wait(entry.waiter);
             State::InLine
         };
         self.entries.insert(id, entry);
@@ -231,7 +243,7 @@ impl Table {
 
     fn claim_permit(&mut self, entry: &Entry, is_held: bool) -> Option<u64> {
         let queue = Some(&self.queues[entry.queue]).filter(|queue| queue.needs_permits)?;
-        let Waiter { id: (shard, serial), rank, key, .. } = entry.waiter.clone();
+        let Waiter { id: (shard, serial), rank, key, .. } = entry.waiter;
         let (name, bounds, priority) = (queue.name.clone(), queue.bounds, rank.priority.0);
         let claim = Claim { queue: name, bounds, key, priority, is_held };
         Some(self.shards[shard].permits.claim(claim, serial))
@@ -246,10 +258,10 @@ impl Table {
         queue.depth.waiting -= usize::from(!matches!(entry.state, State::Started { .. }));
         match std::mem::replace(&mut entry.state, State::AwaitingPermit) {
             State::AwaitingPermit => {}
-            State::InLine => queue.waiters.withdraw(&entry.waiter),
+            State::InLine => queue.waiters.withdraw(entry.waiter),
             State::Parked(obstacle) => _ = self.parked.entry(obstacle).or_default().remove(&id),
             State::Started { slot, needs_confirming } => {
-                queue.waiters.vacate(&entry.waiter);
+                queue.waiters.vacate(entry.waiter.key);
                 if needs_confirming {
                     queue.waiters.confirm(self.now);
                 }
@@ -295,7 +307,7 @@ impl Table {
         let demand = invariant(entry.demand, "only work waits");
         let Some(slot) = self.slots.take(demand) else { return false };
         let (queue, shard) = (&mut self.queues[entry.queue], &mut self.shards[id.0]);
-        let needs_confirming = queue.waiters.start_front(demand.is_async, self.now);
+        let needs_confirming = queue.waiters.start(entry.waiter, self.now);
         queue.depth.waiting -= 1;
         shard.slots_held += 1;
         shard.decisions.push(Decision::Start { work: entry.work, is_surplus: slot.is_surplus });

@@ -1,8 +1,8 @@
 //! What a shard and the dispatcher tell each other.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::queue::Key;
 use crate::work::{OpId, WorkId};
 
 /// Work that asks for its turn. Later changes name it by its serial.
@@ -11,7 +11,7 @@ pub(crate) struct Ticket {
     pub(crate) work: WorkId,
     /// The default queue is 0, and the registered ones follow.
     pub(crate) queue: usize,
-    pub(crate) key: Option<Arc<str>>,
+    pub(crate) key: Option<Key>,
     pub(crate) priority: i32,
     /// Whether it has been taken back before, and so goes ahead of others of its priority.
     pub(crate) has_waited: bool,

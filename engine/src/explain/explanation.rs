@@ -1,10 +1,10 @@
 //! What a run is waiting for and why, in plain sentences.
 
-use musher_storage::Status;
+use musher_storage::{Status, Summary};
 use serde::{Deserialize, Serialize};
 
 use super::style::when;
-use super::{Finding, Remedy, State, Style, dropped, repeats, waits};
+use super::{Finding, Remedy, State, Step, StepKind, Style, dropped, repeats, waits};
 use crate::inspect::{History, Replayer};
 use crate::model::{Ending, Error, Event, EventKind, Stall, StallKind};
 use crate::projection::RunInfo;
@@ -52,7 +52,10 @@ fn explain(
     let (run, steps) = (history.info()?, history.steps(style));
     let mut open: Vec<_> = steps.iter().filter(|it| it.op.is_some() && it.end.is_none()).collect();
     open.sort_by_key(|step| !matches!(step.state, State::Interrupted | State::Retrying));
-    let mut waits = some(&open, "operations are open", |step| waits::on_step(step, history, &run));
+    let mut waits = some(&open, "operations are open", |step| {
+        let usual = waits::on_step(step, history, &run);
+        Finding { text: style.wait(step).unwrap_or(usual.text), ..usual }
+    });
     if matches!(run.status, Status::Running | Status::Retrying) {
         waits.extend(waits::on_messages(interests.as_ref(), open.is_empty()));
     }
@@ -61,7 +64,7 @@ fn explain(
     let dropped = history.dropped_outcomes();
     let dropped = some(&dropped, "outcomes reached no code", |it| dropped::describe(it, style));
     let Interests { queries, updates, .. } = interests.unwrap_or_default();
-    let summary = summary(&run, history, style);
+    let summary = summary(&run, history, &steps, style);
     Ok(Explanation { summary, dropped, waits, repeats, queries, updates })
 }
 
@@ -71,7 +74,7 @@ fn some<T>(items: &[T], what: &str, describe: impl Fn(&T) -> Finding) -> Vec<Fin
     items.iter().take(FINDINGS_MAX).map(describe).chain(rest).collect()
 }
 
-fn summary(run: &RunInfo, history: &History, style: &dyn Style) -> Finding {
+fn summary(run: &RunInfo, history: &History, steps: &[Step], style: &dyn Style) -> Finding {
     let since = |wanted: fn(&EventKind) -> bool| {
         let latest = history.events().iter().rfind(|event| wanted(&event.kind));
         when(latest.map_or(run.started_at, |event| event.at))
@@ -95,12 +98,26 @@ fn summary(run: &RunInfo, history: &History, style: &dyn Style) -> Finding {
                 "An operator paused the run at {since}. Results, signals and timers are still \
                  recorded, but its code and new attempts are held back."
             );
-            (text, Some(Remedy::Resume))
+            let stall = history.latest_stall().map(|it| format!(" It is also stalled: {it}."));
+            (text + &stall.unwrap_or_default(), Some(Remedy::Resume))
         }
         Status::Scheduled => ("The run is recorded, and has yet to begin.".into(), None),
+        Status::Queued => {
+            let since = since(|kind| matches!(kind, EventKind::Enqueued { .. }));
+            let queue = run.labels.get(Summary::QUEUE).map_or("", String::as_str);
+            (format!("The run has waited for a place in the queue `{queue}` since {since}."), None)
+        }
         Status::Retrying => ("The run is retrying an activity that failed.".into(), None),
         Status::Running => (format!("The run has been open since {}.", when(run.started_at)), None),
-        _ => (ending(run, history, style), None),
+        _ => match failed_child(history, steps) {
+            Some(id) => {
+                let text = ending(run, history, style);
+                let text =
+                    format!("{}. That came from its child `{id}`.", text.trim_end_matches('.'));
+                (text, Some(Remedy::Explain { id: id.into() }))
+            }
+            None => (ending(run, history, style), None),
+        },
     };
     if run.status.is_open() {
         text.extend(history.events().iter().filter_map(|event| circumstance(event, run.status)));
@@ -122,12 +139,38 @@ fn circumstance(event: &Event, status: Status) -> Option<String> {
             let ends = start.deadline.map(|time| format!(" It times out at {}.", when(time)));
             Some(begins.into_iter().chain(ends).collect())
         }
+        EventKind::CancelRequested if matches!(status, Status::Stalled | Status::Paused) => {
+            let until =
+                if status == Status::Paused { "it is resumed" } else { "the stall is mended" };
+            Some(format!(
+                " It was asked to cancel at {}, but its code cannot clean up until {until}. To end it \
+                 without that, terminate it.",
+                when(event.at)
+            ))
+        }
         EventKind::CancelRequested => Some(format!(
             " It was asked to cancel at {}, and its code has not finished yet.",
             when(event.at)
         )),
         _ => None,
     }
+}
+
+/// The child whose failure the run has ended with, perhaps in other words around it.
+fn failed_child<'a>(history: &History, steps: &'a [Step]) -> Option<&'a str> {
+    let kind_at =
+        |position: Option<u32>| history.events().get(position? as usize).map(|it| &it.kind);
+    let Some(EventKind::Closed(Ending::Failed(own))) =
+        kind_at(history.info().ok()?.closing_position())
+    else {
+        return None;
+    };
+    let is_cause = |step: &&Step| {
+        step.kind == StepKind::Child
+            && matches!(kind_at(step.end_position), Some(EventKind::OperationFailed { failure, .. })
+                if own.message().contains(failure.message()))
+    };
+    steps.iter().rfind(is_cause)?.other_run.as_deref()
 }
 
 fn ending(run: &RunInfo, history: &History, style: &dyn Style) -> String {
@@ -146,6 +189,9 @@ fn ending(run: &RunInfo, history: &History, style: &dyn Style) -> String {
         Some(EventKind::Closed(Ending::Cancelled)) => format!("The run was cancelled at {at}."),
         Some(EventKind::Closed(Ending::Continued(_))) => {
             format!("The run handed over to a new one with the same id at {at}.")
+        }
+        Some(EventKind::Closed(Ending::Rewound(_))) => {
+            format!("The run was rewound at {at}, and a new one with the same id carries on.")
         }
         _ => format!("The run {} at {at}.", run.status),
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Style;
 use crate::inspect::History;
-use crate::model::{AttemptEnd, Event, EventKind, Failure};
+use crate::model::{AttemptEnd, Event, EventKind, Failure, FailureKind, OnParentClose};
 
 /// A call can be retried for ever, so only its first and latest attempts are kept.
 const ATTEMPTS_MAX: usize = 20;
@@ -50,6 +50,9 @@ pub struct Step {
     pub(super) is_cancelling: bool,
     #[serde(skip)]
     pub(super) is_held: bool,
+    /// What becomes of it if the run ends first.
+    #[serde(skip)]
+    state_at_close: Option<State>,
 }
 
 /// The sorts of [`Step`].
@@ -98,6 +101,10 @@ pub enum State {
     Interrupted,
     /// It was given up on.
     Cancelled,
+    /// It is a child that was ended by force.
+    Terminated,
+    /// It is a child that was left to go on when the run ended.
+    Abandoned,
 }
 
 /// One attempt at an activity.
@@ -155,8 +162,8 @@ impl Gathered {
         match &event.kind {
             EventKind::Started(start) => self.build = start.build.to_string(),
             EventKind::BuildChanged { build, .. } => self.build = build.to_string(),
-            EventKind::Resumed => self.end_halts(position, event.at),
-            EventKind::Forked { .. } => {
+            EventKind::Resumed | EventKind::Admitted => self.end_halts(position, event.at),
+            kind if kind.ends_copy() => {
                 self.end_halts(position, event.at);
                 let attempts = self.steps.iter_mut().flat_map(|step| &mut step.attempts);
                 attempts.for_each(|attempt| attempt.before_fork = true);
@@ -164,7 +171,12 @@ impl Gathered {
             EventKind::Closed(_) => {
                 self.end_halts(position, event.at);
                 for (_, index) in self.open.drain() {
-                    self.steps[index].finish(State::Cancelled, position, event.at);
+                    let step = &mut self.steps[index];
+                    step.finish(
+                        step.state_at_close.unwrap_or(State::Cancelled),
+                        position,
+                        event.at,
+                    );
                 }
             }
             _ => self.advance(position, event, style),
@@ -235,6 +247,7 @@ impl Step {
             attempts: Vec::new(),
             is_cancelling: false,
             is_held: false,
+            state_at_close: None,
         };
         let mark = |kind, name: &str, note| Self {
             state: State::Succeeded,
@@ -251,6 +264,11 @@ impl Step {
             }
             EventKind::ChildCalled { op, child, .. } => Self {
                 other_run: Some(child.id.to_string()),
+                state_at_close: match child.on_parent_close {
+                    OnParentClose::Terminate => Some(State::Terminated),
+                    OnParentClose::Abandon => Some(State::Abandoned),
+                    OnParentClose::Cancel => None,
+                },
                 ..open(StepKind::Child, &child.workflow, Some(*op))
             },
             EventKind::SignalSent { op, to, name, .. } => Self {
@@ -263,6 +281,7 @@ impl Step {
             EventKind::UpdateAccepted { name, input, .. } => {
                 mark(StepKind::Update, name, Some(style.excerpt(input)))
             }
+            EventKind::Enqueued { .. } => open(StepKind::Halt, "queued", None),
             EventKind::Paused { .. } => open(StepKind::Halt, "paused", None),
             EventKind::Stalled { stall, .. } => Self {
                 state: State::Failed,
@@ -271,6 +290,8 @@ impl Step {
             },
             EventKind::CancelRequested
             | EventKind::Forked { .. }
+            | EventKind::Rewound { .. }
+            | EventKind::UpdateFailed { .. }
             | EventKind::LateResult { .. }
             | EventKind::ResultDropped { .. }
             | EventKind::BuildChanged { .. } => {
@@ -358,6 +379,10 @@ impl Step {
 
 impl State {
     fn after(failure: &Failure) -> Self {
-        if failure.is_cancelled() { Self::Cancelled } else { Self::Failed }
+        match failure.kind() {
+            FailureKind::Cancelled => Self::Cancelled,
+            FailureKind::Terminated => Self::Terminated,
+            _ => Self::Failed,
+        }
     }
 }

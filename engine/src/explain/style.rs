@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Write};
 
 use musher_storage::Timestamp;
 
+use super::Step;
 use crate::model::Payload;
 
 const EXCERPT_BYTES_MAX: usize = 300;
@@ -22,6 +23,12 @@ pub trait Style {
     /// What people know a call by, if that is not its activity's name.
     fn node(&self, activity: &str, input: &Payload) -> Option<String> {
         let _ = (activity, input);
+        None
+    }
+
+    /// What to say of an open step, in place of the usual sentences.
+    fn wait(&self, step: &Step) -> Option<String> {
+        let _ = step;
         None
     }
 }

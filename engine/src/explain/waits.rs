@@ -46,6 +46,9 @@ fn on_activity(step: &Step, history: &History, run: &RunInfo) -> Finding {
             "Attempt {number} of {call} began at {began} and was {note}, so its effect may or may \
              not have happened. {next}"
         ),
+        State::Succeeded => {
+            format!("{call} has succeeded, and the code has yet to take its result.")
+        }
         _ if number == 0 => format!("{call} was called at {began}. {next}"),
         _ => format!("Attempt {number} of {call} {}. {next}", note.trim_end_matches('.')),
     };
@@ -58,8 +61,12 @@ fn on_activity(step: &Step, history: &History, run: &RunInfo) -> Finding {
             history.idempotency_key(op).map(|key| format!(" Its idempotency key is `{key}`.")),
         );
     }
+    let is_under_way = matches!(step.state, State::Running | State::Elsewhere);
     let retry = (number > 0).then_some(Remedy::Retry { op, after_attempt: number });
-    Finding::new(text, retry.into_iter().chain([Remedy::Complete { op }]))
+    Finding {
+        is_under_way,
+        ..Finding::new(text, retry.into_iter().chain([Remedy::Complete { op }]))
+    }
 }
 
 fn next_attempt(step: &Step, history: &History, run: &RunInfo) -> String {
@@ -87,12 +94,13 @@ pub(super) fn on_messages(interests: Option<&Interests>, is_all: bool) -> Vec<Fi
     let signals = interests.into_iter().flat_map(|interests| &interests.signals);
     let on_signal = |name: &String| {
         let text = format!("It is waiting for the signal `{name}`.");
-        Finding::new(text, [Remedy::Signal { name: name.clone() }])
+        let example = interests.and_then(|it| it.examples.get(name)).cloned();
+        Finding { example, ..Finding::new(text, [Remedy::Signal { name: name.clone() }]) }
     };
     let mut findings: Vec<_> = signals.map(on_signal).collect();
     if findings.is_empty() && is_all {
-        let text = "No activity, timer or child is open, so it is waiting for a signal, an update \
-                    or a request to cancel.";
+        let text = "No activity, timer or child is open. Unless its code is about to take a step, it \
+                    is waiting for a signal, an update or a request to cancel.";
         findings.push(Finding::new(text.into(), []));
     }
     let Some(Interests { updates, unread_signals, .. }) = interests else { return findings };

@@ -54,7 +54,7 @@ impl History {
                 EventKind::SignalsUnread { signals, .. } if !self.has_continued_by(position) => {
                     dropped.extend(signals.iter().map(|at| (DroppedKind::UnreadSignal, *at)));
                 }
-                EventKind::Forked { .. } => dropped.clear(),
+                kind if kind.ends_copy() => dropped.clear(),
                 _ => {}
             }
         }

@@ -113,7 +113,8 @@ impl History {
     pub(crate) fn latest_stall(&self) -> Option<&Stall> {
         self.events.iter().rev().find_map(|event| match &event.kind {
             EventKind::Stalled { stall, .. } => Some(Some(stall)),
-            EventKind::Resumed | EventKind::Forked { .. } => Some(None),
+            EventKind::Resumed => Some(None),
+            kind if kind.ends_copy() => Some(None),
             _ => None,
         })?
     }

@@ -20,7 +20,7 @@ impl Replayer {
         let (run, activation) = self.prepare(history)?;
         let payloads = &self.registry.payloads;
         let input = payloads.encode(&input, format_args!("the input of `{}`", query.name))?;
-        let probe = Some(Probe { question: Question::Query, name: query.name, input });
+        let probe = Some(Box::new(Probe { question: Question::Query, name: query.name, input }));
         match self.executor().activate(Activation { probe, ..activation }) {
             Verdict::Answered { answer, .. } => payloads.decode(&answer?, "the answer"),
             Verdict::Stalled(stall) => Err(run.stalled(stall)),

@@ -86,7 +86,7 @@ impl Replayer {
         Ok(report)
     }
 
-    fn check_run(
+    pub(crate) fn check_run(
         &self,
         run: &Run,
         events: Vec<Event>,

@@ -95,6 +95,10 @@ impl Display for EventKind {
             Self::CodeCaughtUp => f.write_str("the code has caught up"),
             Self::CallHeld { op } => write!(f, "op {op}: waits for hung attempts to return"),
             Self::Reseeded { .. } => write!(f, "draws its own random numbers from here"),
+            Self::UpdateFailed { update, failure } => write!(f, "event {update} failed: {failure}"),
+            Self::Enqueued { .. } => f.write_str("waits for a place in its queue"),
+            Self::Admitted => f.write_str("has a place in its queue"),
+            Self::Rewound { from, .. } => write!(f, "rewound from run {from}"),
         }
     }
 }
@@ -106,7 +110,7 @@ impl Display for AttemptEnd {
             Self::Failed(failure) => return write!(f, "failed: {failure}"),
             Self::Interrupted(Interruption::Crash) => "interrupted by a crash",
             Self::Interrupted(Interruption::Shutdown) => "interrupted by a shutdown",
-            Self::Interrupted(Interruption::Fork) => "left behind by a fork",
+            Self::Interrupted(Interruption::Fork) => "left behind by a fork or a rewind",
             Self::Withdrawn => "withdrawn before it began",
             Self::Cancelled => "cancelled",
             Self::Superseded => "superseded",
@@ -121,6 +125,7 @@ impl Display for Ending {
             Self::Failed(failure) => write!(f, "failed: {failure}"),
             Self::Terminated(reason) => write!(f, "terminated: {reason}"),
             Self::Continued(run) => write!(f, "continued as run {run}"),
+            Self::Rewound(run) => write!(f, "rewound, and goes on as run {run}"),
             Self::Cancelled | Self::TimedOut => write!(f, "{}", self.status()),
         }
     }

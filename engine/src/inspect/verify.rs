@@ -51,8 +51,7 @@ fn verify_run(store: &dyn Store, summary: &Summary) -> Result<u64, Error> {
 fn verify_values(store: &dyn Store, run: RunKey, events: &mut [Event]) -> Result<(), Error> {
     fetch_values(store, run, events)?;
     let mut checked = HashSet::new();
-    let values = events.iter_mut().filter_map(|event| event.kind.payload_mut());
-    values
+    Event::values_mut(events)
         .filter(|value| value.reference().is_some_and(|it| checked.insert(it.digest)))
         .try_for_each(|value| value.clone().load())
 }

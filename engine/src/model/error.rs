@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use musher_storage::{ParseTimestampError, Status};
 
@@ -72,7 +73,7 @@ pub enum Error {
         /// What was asked of it.
         action: Cow<'static, str>,
     },
-    /// The workflow's validator rejected an update, or its handler of a query panicked.
+    /// The workflow's validator rejected an update, the update's handler failed, or the handler of a query panicked.
     #[error("the workflow rejected the request: {0}")]
     Rejected(Failure),
     /// The request names a workflow, query, update, operation, token or schedule that is not there.
@@ -121,6 +122,19 @@ pub enum Error {
         /// How many of its attempts have been given up on, and have not returned.
         threads: usize,
     },
+    /// From [`Client::health`](crate::Client::health): a workflow's runs wait, since its code has
+    /// left too many threads blocked. All other work goes on.
+    #[error(
+        "workflow `{workflow}` has {threads} blocked threads, so its runs wait until some return; \
+         move its blocking calls into an activity, and restart the process"
+    )]
+    #[non_exhaustive]
+    BlockedThreads {
+        /// The workflow's name.
+        workflow: String,
+        /// How many turns of its code have been given up on, and have not returned.
+        threads: usize,
+    },
     /// A subscriber fell too far behind, and has missed changes.
     #[error("the subscriber fell behind; list the runs to catch up, then subscribe again")]
     Lagged,
@@ -142,6 +156,9 @@ pub enum Error {
     /// In the [test kit](crate::testing), nothing that can still happen would bring the answer.
     #[error("the test cannot go on: {0}")]
     Stuck(String),
+    /// The service's own database, which the `sqlx` feature works with, did not do as it was asked.
+    #[error("the service's database failed: {0}")]
+    Database(Arc<dyn std::error::Error + Send + Sync>),
     /// The store could not be opened or read, or has no room for new runs.
     #[error(transparent)]
     Store(#[from] musher_storage::Error),
@@ -170,6 +187,15 @@ impl Error {
         match self {
             Self::Unsuccessful { failure, .. } | Self::Rejected(failure) => Some(failure),
             _ => None,
+        }
+    }
+
+    /// Whether it is the engine's trouble and not the request's, so that a repeat may succeed.
+    pub(crate) fn may_pass(&self) -> bool {
+        match self {
+            Self::Store(error) => !matches!(error, musher_storage::Error::Damaged { .. }),
+            Self::Overloaded | Self::ShutDown | Self::Stopped(_) | Self::OutcomeUnknown(_) => true,
+            _ => false,
         }
     }
 

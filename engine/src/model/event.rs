@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::payload::Payloads;
 use super::seed::Seed;
 use super::start::{ChildStart, Edition, Start};
-use super::{Error, Failure, FailureKind, Payload, Policy, Stall, Timeout, envelope};
+use super::{EarlierCall, Error, Failure, FailureKind, Payload, Policy, Stall, Timeout, envelope};
 
 /// One entry of a run's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -168,6 +168,18 @@ pub enum EventKind {
     CodeLagging { seen: u32 },
     /// The code has handled every event again.
     CodeCaughtUp,
+    /// The handler of the update at position `update` returned a failure.
+    #[non_exhaustive]
+    UpdateFailed { update: u32, failure: Failure },
+    /// The run waits for a place in its queue. Its code has handled the events before position `seen`.
+    #[non_exhaustive]
+    Enqueued { seen: u32 },
+    /// The run has a place in its queue, until it ends.
+    Admitted,
+    /// The events before this one were copied from `from`, the run that had this id before. `calls`
+    /// are the activity calls that it had made, in order. The first are the operations `copied`.
+    #[non_exhaustive]
+    Rewound { from: RunKey, calls: Arc<[EarlierCall]>, copied: Arc<[u32]> },
 }
 
 /// How an attempt ended.
@@ -198,7 +210,7 @@ pub enum Interruption {
     Crash,
     /// The engine, or the runtime that ran the attempt, shut down.
     Shutdown,
-    /// The attempt belongs to the run that this one was forked from.
+    /// The attempt belongs to the run that this one was forked or rewound from.
     Fork,
 }
 
@@ -219,9 +231,16 @@ pub enum Ending {
     TimedOut,
     /// It continued as the run with this key.
     Continued(RunKey),
+    /// It was rewound while it was open, and goes on as the run with this key.
+    Rewound(RunKey),
 }
 
 impl Event {
+    /// The users' values in these events.
+    pub(crate) fn values_mut(events: &mut [Self]) -> impl Iterator<Item = &mut Payload> {
+        events.iter_mut().filter_map(|event| event.kind.payload_mut())
+    }
+
     /// Replaces the contents of `bytes` with its stored form.
     pub(crate) fn encode_into(&mut self, bytes: &mut Vec<u8>) {
         let value = self.kind.payload_mut().and_then(|it| Some(replace(it, it.placeholder()?)));
@@ -249,6 +268,11 @@ impl Event {
         if let EventKind::Started(start) = &mut self.kind {
             start.secret = None;
         }
+        if let EventKind::Stalled { stall, .. } = &mut self.kind {
+            payloads.reveal_text(&mut stall.message);
+        }
+        let texts = self.kind.failure_mut().into_iter().flat_map(Failure::texts_mut);
+        texts.for_each(|text| payloads.reveal_text(text));
         self.kind.payload_mut().map_or(Ok(()), |payload| payloads.reveal(payload))
     }
 }
@@ -261,7 +285,7 @@ impl Ending {
             Self::Cancelled => Status::Cancelled,
             Self::Terminated(_) => Status::Terminated,
             Self::TimedOut => Status::TimedOut,
-            Self::Continued(_) => Status::Continued,
+            Self::Continued(_) | Self::Rewound(_) => Status::Continued,
         }
     }
 
@@ -269,7 +293,7 @@ impl Ending {
     pub(crate) fn result(&self) -> Option<Result<Payload, Failure>> {
         Some(Err(match self {
             Self::Completed(output) => return Some(Ok(output.clone())),
-            Self::Continued(_) => return None,
+            Self::Continued(_) | Self::Rewound(_) => return None,
             Self::Failed(failure) => failure.clone(),
             Self::Cancelled => Failure::cancelled(),
             Self::Terminated(reason) => Failure::of(FailureKind::Terminated, reason),
@@ -290,7 +314,15 @@ impl Ending {
 
     /// Whether the engine ended the run, wherever its code had got to.
     pub(crate) fn is_forced(&self) -> bool {
-        matches!(self, Self::Terminated(_) | Self::TimedOut)
+        matches!(self, Self::Terminated(_) | Self::TimedOut | Self::Rewound(_))
+    }
+
+    /// The run that it hands over to.
+    pub(crate) fn successor(&self) -> Option<RunKey> {
+        match self {
+            Self::Continued(next) | Self::Rewound(next) => Some(*next),
+            _ => None,
+        }
     }
 }
 
@@ -321,7 +353,8 @@ impl EventKind {
             | Self::ValueRecorded { .. }
             | Self::Patched { .. }
             | Self::SignalSetAside { .. }
-            | Self::UpdateAnswered { .. } => true,
+            | Self::UpdateAnswered { .. }
+            | Self::UpdateFailed { .. } => true,
             Self::Closed(ending) => !ending.is_forced(),
             _ => false,
         }
@@ -347,6 +380,42 @@ impl EventKind {
             Self::SignalReceived { request_key, .. } | Self::UpdateAccepted { request_key, .. } => {
                 request_key.as_ref()
             }
+            _ => None,
+        }
+    }
+
+    /// The position of the update that it answers, and what that update's sender is told.
+    pub(crate) fn update_answer(&self) -> Option<(u32, Result<Payload, Error>)> {
+        match self {
+            Self::UpdateAnswered { update, output } => Some((*update, Ok(output.clone()))),
+            Self::UpdateFailed { update, failure } => {
+                Some((*update, Err(Error::Rejected(failure.clone()))))
+            }
+            _ => None,
+        }
+    }
+
+    /// The build that recorded it and the events after it, if it names one.
+    pub(crate) fn build(&self) -> Option<&str> {
+        match self {
+            Self::Started(start) => Some(&start.build),
+            Self::BuildChanged { build } => Some(build),
+            _ => None,
+        }
+    }
+
+    /// Whether the events before it were copied from another run.
+    pub(crate) fn ends_copy(&self) -> bool {
+        matches!(self, Self::Forked { .. } | Self::Rewound { .. })
+    }
+
+    pub(crate) fn failure_mut(&mut self) -> Option<&mut Failure> {
+        match self {
+            Self::AttemptEnded { end: AttemptEnd::Failed(failure), .. }
+            | Self::OperationFailed { failure, .. }
+            | Self::UpdateFailed { failure, .. }
+            | Self::JobStopped { failure: Some(failure), .. }
+            | Self::Closed(Ending::Failed(failure)) => Some(failure),
             _ => None,
         }
     }

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Error;
+use super::json::Json;
+use super::{Data, Error, Fault};
 
 /// Longer messages are cut, since every failed attempt stores its own.
 pub(crate) const MESSAGE_BYTES_MAX: usize = 16 << 10;
+const DETAIL_BYTES_MAX: usize = 64 << 10;
 
 /// Why an activity, a wait or a workflow did not succeed.
 ///
@@ -22,8 +24,7 @@ pub(crate) const MESSAGE_BYTES_MAX: usize = 16 << 10;
 /// Failure::new("too many requests").retry_after(Duration::from_secs(30));
 /// Failure::permanent("the card was declined").with_code("declined");
 /// ```
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Failure(Box<Parts>);
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +35,18 @@ struct Parts {
     permanent: bool,
     retry_after: Option<Duration>,
     activity: Option<String>,
+    /// As JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+}
+
+/// The last field of the binary form. Its first two variants have the bytes of the `Option` that
+/// format 1 has there.
+#[derive(Serialize, Deserialize)]
+enum Tail<T> {
+    Empty,
+    Activity(T),
+    Detailed { activity: Option<T>, detail: T },
 }
 
 /// Where a [`Failure`] came from.
@@ -113,6 +126,27 @@ impl Failure {
         self
     }
 
+    /// Lets the retry policy try again after a failure that was permanent, as a [`Fault`]'s is.
+    #[must_use]
+    pub fn into_retryable(mut self) -> Self {
+        self.0.permanent = false;
+        self
+    }
+
+    /// Replaces the message.
+    #[must_use]
+    pub fn with_message(mut self, message: impl fmt::Display) -> Self {
+        self.0.message = cut(message.to_string(), MESSAGE_BYTES_MAX);
+        self
+    }
+
+    /// The value that it was [made with](Fault::with), if it is of this fault and that value reads
+    /// as a `T`. It stays as workflows pass the failure on.
+    pub fn detail<T: Data>(&self, fault: Fault<T>) -> Option<T> {
+        let detail = self.0.detail.as_ref().filter(|_| self.code() == Some(fault.name()))?;
+        serde_json::from_str(detail).ok()
+    }
+
     /// Its message as an error, for code that returns one. Its kind and code are lost.
     pub fn into_error(self) -> impl std::error::Error + Send + Sync + 'static {
         std::io::Error::other(self.0.message)
@@ -150,8 +184,14 @@ impl Failure {
 
     pub(crate) fn of(kind: FailureKind, message: impl fmt::Display) -> Self {
         let message = cut(message.to_string(), MESSAGE_BYTES_MAX);
-        let (code, retry_after, activity) = (None, None, None);
-        Self(Box::new(Parts { kind, message, code, permanent: false, retry_after, activity }))
+        let (code, permanent, retry_after, activity, detail) = Default::default();
+        Self(Box::new(Parts { kind, message, code, permanent, retry_after, activity, detail }))
+    }
+
+    /// Its message and its detail, which may hold users' data.
+    pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let Parts { message, detail, .. } = &mut *self.0;
+        std::iter::once(message).chain(detail)
     }
 
     pub(crate) fn in_activity(mut self, name: &str) -> Self {
@@ -161,6 +201,10 @@ impl Failure {
 
     pub(crate) fn cancelled() -> Self {
         Self::of(FailureKind::Cancelled, "cancelled")
+    }
+
+    pub(crate) fn stopped(reason: musher_worker::StopReason) -> Self {
+        Self::of(FailureKind::Cancelled, format_args!("the attempt stopped: {reason}"))
     }
 
     pub(crate) fn refused(cause: impl fmt::Display) -> Self {
@@ -183,6 +227,60 @@ impl Failure {
     }
 }
 
+impl<T: Data> Fault<T> {
+    /// A permanent failure that carries `detail`, and has this fault's name as its code and its
+    /// message. The detail may have 64 KiB as JSON.
+    pub fn with(&self, detail: T) -> Failure {
+        let (name, mut failure) = (self.name(), Failure::permanent(self.name()));
+        let json = Json::of(&detail).and_then(|json| json.check_reads_back::<T>().map(|()| json));
+        match json {
+            Ok(json) if json.bytes.len() <= DETAIL_BYTES_MAX => {
+                failure.0.detail = Some(String::from_utf8_lossy(&json.bytes).into());
+            }
+            Ok(_) => {
+                let problem = format_args!("is over {DETAIL_BYTES_MAX} bytes; shrink it");
+                failure = failure.with_message(format_args!("{name}, whose detail {problem}"));
+            }
+            Err(cause) => {
+                failure =
+                    failure.with_message(format_args!("{name}, whose detail is lost: {cause}"));
+            }
+        }
+        failure.with_code(name)
+    }
+}
+
+impl Serialize for Failure {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            return self.0.serialize(serializer);
+        }
+        let Parts { kind, message, code, permanent, retry_after, activity, detail } = &*self.0;
+        let tail = match (activity.as_ref(), detail.as_ref()) {
+            (None, None) => Tail::Empty,
+            (Some(activity), None) => Tail::Activity(activity),
+            (activity, Some(detail)) => Tail::Detailed { activity, detail },
+        };
+        (kind, message, code, permanent, retry_after, tail).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Failure {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            return Box::deserialize(deserializer).map(Self);
+        }
+        let (kind, message, code, permanent, retry_after, tail) =
+            Deserialize::deserialize(deserializer)?;
+        let (activity, detail) = match tail {
+            Tail::Empty => (None, None),
+            Tail::Activity(activity) => (Some(activity), None),
+            Tail::Detailed { activity, detail } => (activity, Some(detail)),
+        };
+        Ok(Self(Box::new(Parts { kind, message, code, permanent, retry_after, activity, detail })))
+    }
+}
+
 /// Shortens text to about `bytes_max`, and shows that it did.
 pub(crate) fn cut(mut text: String, bytes_max: usize) -> String {
     if text.len() > bytes_max {
@@ -194,7 +292,7 @@ pub(crate) fn cut(mut text: String, bytes_max: usize) -> String {
 
 impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Parts { kind, message, code, permanent, retry_after, activity } = &*self.0;
+        let Parts { kind, message, code, permanent, retry_after, activity, detail } = &*self.0;
         f.debug_struct("Failure")
             .field("kind", kind)
             .field("message", message)
@@ -202,6 +300,7 @@ impl fmt::Debug for Failure {
             .field("permanent", permanent)
             .field("retry_after", retry_after)
             .field("activity", activity)
+            .field("detail", detail)
             .finish()
     }
 }
@@ -222,6 +321,7 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
         // Another run's failure says as much about this one's chances.
         if let Some(cause) = error.downcast_ref().and_then(Error::failure) {
             (failure.0.code, failure.0.permanent) = (cause.0.code.clone(), cause.0.permanent);
+            failure.0.detail.clone_from(&cause.0.detail);
         }
         failure
     }

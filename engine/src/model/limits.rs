@@ -23,9 +23,9 @@ pub struct Limits {
     /// The size of one input, result or message, as JSON. Default: 96 MiB, which holds a
     /// [`Binary`](crate::Binary) of 64 MiB.
     pub value_bytes: usize,
-    /// The memory for cached runs, their futures and the inputs of waiting calls. Past it, futures
-    /// are dropped and replayed on demand, and inputs are read when their turn comes. A future
-    /// counts as the largest value of its run. Default: 192 MiB.
+    /// The memory for cached runs, their futures and their waiting calls. Past it, futures are
+    /// dropped and replayed on demand, and a waiting call's run and input are read when its turn
+    /// comes. A future counts as the largest value of its run. Default: 192 MiB.
     pub memory_bytes: usize,
     /// The size of an id, name, key or label. Default: 1,000.
     pub name_bytes: usize,

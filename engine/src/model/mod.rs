@@ -1,6 +1,7 @@
 //! The plain data that every other part speaks in, and that the log stores.
 
 pub(crate) mod budget;
+mod build_check;
 pub(crate) mod canonical;
 pub(crate) mod envelope;
 mod error;
@@ -13,24 +14,28 @@ pub(crate) mod maps;
 mod names;
 pub(crate) mod payload;
 mod policy;
-mod queue;
+pub(crate) mod queue;
 pub(crate) mod request_keys;
 mod retry;
+mod rewind;
 pub(crate) mod seed;
 mod stall;
 pub(crate) mod start;
+pub(crate) mod stream;
 pub(crate) mod uptime;
 
+pub use build_check::{BuildCheck, StallCause};
 pub use error::Error;
 pub use event::{AttemptEnd, Ending, Event, EventKind, Interruption};
 pub use failure::{Failure, FailureKind, Timeout};
 pub(crate) use invariant::{BROKEN, invariant};
 pub use limits::Limits;
-pub(crate) use names::SCHEDULER_NAME;
-pub use names::{Activity, Query, Signal, Update, Workflow};
+pub use names::{Activity, Debounce, Fault, Query, Signal, Stream, Update, Workflow};
+pub(crate) use names::{BATCH_NAME, SCHEDULER_NAME};
 pub use payload::{Binary, Codec, Data, Payload};
 pub use policy::{OnCancel, OnInterrupt, OnParentClose, Policy, Reuse};
 pub use queue::Queue;
 pub use retry::Retry;
+pub use rewind::{EarlierCall, Rewind};
 pub use stall::{Stall, StallKind};
 pub use start::{ChildStart, Parent, Start};

@@ -6,6 +6,8 @@ use std::marker::PhantomData;
 
 /// The workflow that keeps a schedule.
 pub(crate) const SCHEDULER_NAME: &str = "musher.schedule";
+/// The workflow that acts on the runs of a filter. Every engine has it.
+pub(crate) const BATCH_NAME: &str = "musher.batch";
 
 macro_rules! typed_name {
     ($(#[$doc:meta])* $name:ident<$($value:ident),+>) => {
@@ -73,4 +75,26 @@ typed_name! {
 typed_name! {
     /// Names a request that a run validates, applies to its state and answers.
     Update<I, O>
+}
+
+typed_name! {
+    /// Names a series of items of type `T` that a run and its activities write, and others
+    /// [follow](crate::RunHandle::feed).
+    Stream<T>
+}
+
+typed_name! {
+    /// Names a kind of [`Failure`](crate::Failure) that carries a `T`. Its name is the failure's code.
+    ///
+    /// ```
+    /// const DECLINED: musher::Fault<u32> = musher::Fault::new("declined");
+    ///
+    /// assert_eq!(DECLINED.with(51).detail(DECLINED), Some(51));
+    /// ```
+    Fault<T>
+}
+
+typed_name! {
+    /// Names events of type `T` that are [gathered](crate::Client::debounce) into runs.
+    Debounce<T>
 }

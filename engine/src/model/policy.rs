@@ -156,7 +156,7 @@ impl Policy {
         Self { queue: Some(name.into()), ..self }
     }
 
-    /// The key that the queue's [limit per key](crate::Queue::per_key) counts this call under.
+    /// Whose call it is. Keys take turns, and a queue can [limit each](crate::Queue::per_key).
     pub fn queue_key(self, key: impl Into<Arc<str>>) -> Self {
         Self { queue_key: Some(key.into()), ..self }
     }

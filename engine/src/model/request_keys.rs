@@ -47,6 +47,16 @@ pub(crate) fn of_start(mark: Seed) -> Arc<str> {
     format!("{}+", of_call(mark)).into()
 }
 
+/// For the commands of the batch that drew this UUID.
+pub(crate) fn of_batch(uuid: &str) -> Arc<str> {
+    format!("{OURS}{uuid}").into()
+}
+
+/// For a [batch's](of_batch) having counted this run.
+pub(crate) fn of_listing(batch: &str, run: RunKey) -> Arc<str> {
+    format!("{batch}#{run}").into()
+}
+
 /// For the signal that an operation of a run sends.
 pub(crate) fn of_message(sender: RunKey, op: u32) -> Arc<str> {
     format!("{OURS}{sender}.{op}").into()

@@ -49,7 +49,7 @@ pub enum StallKind {
 impl Stall {
     /// The position of the signal that the code cannot read, if that is the trouble. It is what
     /// [`RunHandle::skip_signal`](crate::RunHandle::skip_signal) takes.
-    pub fn signal(&self) -> Option<u32> {
+    pub(crate) fn signal(&self) -> Option<u32> {
         let (_, position) = self.message.rsplit_once(SKIP_SIGNAL)?;
         position.trim().parse().ok().filter(|_| self.kind == StallKind::Undecodable)
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use musher_storage::{RunKey, Status, Timestamp};
+use musher_storage::{RunKey, Status, Summary, Timestamp};
 
 use super::info::Dropped;
+use super::inheritance::Inheritance;
 use super::operation::{ActivityCall, JobStop, Operation, Operations, Phase};
-use super::run::{Closing, Message, OFFLINE_BUILD, Run};
+use super::run::{Closing, Message, OFFLINE_BUILD, Place, Run};
 use crate::model::request_keys::sender_of;
 use crate::model::{
     AttemptEnd, Ending, Error, Event, EventKind, FailureKind, Interruption, OnParentClose, Start,
@@ -26,6 +27,8 @@ impl Run {
             is_lagging: false,
             build: start.build.clone(),
             begun: start.not_before.is_none(),
+            place: Place::None,
+            inheritance: None,
             paused: false,
             stall: None,
             cancel_requested: false,
@@ -75,6 +78,10 @@ impl Run {
                 (self.length == 0).then_some(())?;
                 // A large input has become a reference since the run was made.
                 (self.started_at, self.start.input) = (at, start.input.clone());
+                // A run that continues another takes over its place.
+                if start.origin.is_some() && start.labels.contains_key(Summary::QUEUE) {
+                    self.place = Place::Held;
+                }
             }
             EventKind::Began => self.begun = true,
             EventKind::BuildChanged { build } => self.build = build.clone(),
@@ -99,6 +106,7 @@ impl Run {
                     is_job_stopping: false,
                 };
                 self.open(*op, Operation::Activity(Box::new(call)))?;
+                self.inheritance.iter_mut().for_each(|it| it.note_call(*op, name, input));
             }
             EventKind::AttemptEnded { op, reported, .. } => {
                 // A job that has reported its own end needs no stopping.
@@ -148,7 +156,13 @@ impl Run {
             | EventKind::Reseeded { .. }
             | EventKind::SignalSetAside { .. }
             | EventKind::UpdateAccepted { .. }
-            | EventKind::UpdateAnswered { .. } => {}
+            | EventKind::UpdateAnswered { .. }
+            | EventKind::UpdateFailed { .. } => {}
+            EventKind::Enqueued { seen } => (self.place, self.seen) = (Place::Awaited, *seen),
+            EventKind::Admitted => {
+                self.place = Place::Held;
+                self.restart_waits(at);
+            }
             EventKind::CancelRequested => self.cancel_requested = true,
             EventKind::MessageDelivered { message } => _ = self.outbox.remove(message)?,
             EventKind::Stalled { stall, seen } => {
@@ -158,11 +172,11 @@ impl Run {
             EventKind::CodeLagging { seen } => (self.is_lagging, self.seen) = (true, *seen),
             EventKind::CodeCaughtUp => self.is_lagging = false,
             EventKind::Resumed => self.resume(at),
-            EventKind::Forked { .. } => {
-                self.started_at = at;
-                // The source's jobs and dropped outcomes stay its own.
-                (self.job_stops, self.dropped) = Default::default();
-                self.resume(at);
+            EventKind::Forked { .. } => self.end_copy(at),
+            EventKind::Rewound { calls, copied, .. } => {
+                self.end_copy(at);
+                self.inheritance = Some(Box::new(Inheritance::new(calls, copied)));
+                self.renew_retries(at);
             }
             EventKind::Closed(ending) => self.close(at, ending),
             EventKind::LateResult { op, attempt, .. } => {
@@ -221,9 +235,36 @@ impl Run {
         Some(())
     }
 
-    /// Time spent halted is not time spent in a queue, and past crashes are forgiven.
+    /// The source's jobs, dropped outcomes, keys and place stay its own.
+    fn end_copy(&mut self, at: Timestamp) {
+        (self.job_stops, self.dropped, self.inheritance) = Default::default();
+        (self.started_at, self.place) = (at, Place::None);
+        self.resume(at);
+        // No code has yet gone on from the copy, which may stop short of an event's commands.
+        if *self.build == *OFFLINE_BUILD {
+            self.seen = 0;
+        }
+    }
+
+    fn renew_retries(&mut self, at: Timestamp) {
+        for op in self.operations.calls_where(|_| true) {
+            self.operations.change_activity(op, |call| {
+                (call.failures, call.called_at, call.last_failure) = (0, at, None);
+                if let Phase::Backoff { .. } = call.phase {
+                    call.phase = Phase::Queued { since: at };
+                }
+                Some(())
+            });
+        }
+    }
+
     fn resume(&mut self, at: Timestamp) {
         (self.paused, self.stall) = (false, None);
+        self.restart_waits(at);
+    }
+
+    /// Time spent halted is not time spent in a queue, and past crashes are forgiven.
+    fn restart_waits(&mut self, at: Timestamp) {
         for op in self.operations.calls_where(|_| true) {
             self.operations.change_activity(op, |call| {
                 call.crashes = 0;
@@ -237,6 +278,7 @@ impl Run {
 
     fn close(&mut self, at: Timestamp, ending: &Ending) {
         self.closing = Some(Closing { ending: ending.clone(), at, position: self.length });
+        self.place = Place::None;
         for (op, operation) in std::mem::take(&mut self.operations).iter() {
             let Operation::Child { start, .. } = operation else { continue };
             let id = start.id.clone();

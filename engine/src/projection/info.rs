@@ -6,7 +6,11 @@ use std::sync::Arc;
 use musher_storage::{RunKey, Status, Summary, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::model::failure::cut;
+use crate::model::payload::{Payloads, holds_sealed_text};
 use crate::model::{Error, StallKind, envelope};
+
+const REASON_BYTES_MAX: usize = 500;
 
 /// The engine's own part of a stored summary.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,6 +98,20 @@ impl RunInfo {
         self.closing_position
     }
 
+    /// Like [`decode`](Self::decode), with the codec's encoding taken off its reason.
+    pub(crate) fn reveal(summary: Summary, payloads: &Payloads) -> Result<Self, Error> {
+        let mut info = Self::decode(summary)?;
+        info.reveal_reason(payloads);
+        Ok(info)
+    }
+
+    pub(crate) fn reveal_reason(&mut self, payloads: &Payloads) {
+        if let Some(mut reason) = self.reason.take_if(|reason| holds_sealed_text(reason)) {
+            payloads.reveal_text(&mut reason);
+            self.reason = Some(cut_reason(reason));
+        }
+    }
+
     pub(crate) fn decode(mut summary: Summary) -> Result<Self, Error> {
         let detail = Detail::decode(&summary.detail).map_err(|problem| {
             Error::damaged(format!("the summary of `{}`", summary.id), problem)
@@ -120,6 +138,10 @@ impl RunInfo {
             has_senders: detail.has_senders,
         })
     }
+}
+
+pub(super) fn cut_reason(reason: String) -> String {
+    cut(reason, REASON_BYTES_MAX)
 }
 
 /// The run that a request is for: the newest with this id, or the newest of one chain of

@@ -2,6 +2,7 @@
 
 mod fold;
 mod info;
+mod inheritance;
 mod operation;
 mod run;
 mod submission;
@@ -9,7 +10,7 @@ mod submission;
 pub use info::RunInfo;
 pub(crate) use info::{Detail, Target, follow};
 pub(crate) use operation::{ActivityCall, JobStop, Operation, Phase};
-pub(crate) use run::{Message, OFFLINE_BUILD, Run};
+pub(crate) use run::{Message, OFFLINE_BUILD, Place, Run};
 pub(crate) use submission::Submission;
 
 use musher_storage::RunKey;
@@ -35,7 +36,7 @@ pub(crate) fn fetch_values(
     run: RunKey,
     events: &mut [Event],
 ) -> Result<(), Error> {
-    Payload::fetch(store, run, events.iter_mut().filter_map(|event| event.kind.payload_mut()))
+    Payload::fetch(store, run, Event::values_mut(events))
 }
 
 /// Reads a run's whole history, a page at a time so that it is never in memory twice. Its large

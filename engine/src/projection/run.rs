@@ -7,12 +7,12 @@ use std::sync::Arc;
 use musher_storage::{RunKey, Status, Summary, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::info::{Detail, Dropped};
+use super::info::{Detail, Dropped, cut_reason};
+use super::inheritance::Inheritance;
 use super::operation::{JobStop, Operations};
-use crate::model::failure::cut;
+use crate::model::payload::holds_sealed_text;
 use crate::model::{ChildStart, Ending, Error, Failure, Parent, Payload, Stall, Start};
 
-const REASON_BYTES_MAX: usize = 500;
 /// The build that [`Engine::offline`](crate::Engine::offline) records its events under.
 pub(crate) const OFFLINE_BUILD: &str = "(offline)";
 
@@ -32,6 +32,8 @@ pub(crate) struct Run {
     pub(crate) is_lagging: bool,
     pub(crate) build: Arc<str>,
     pub(crate) begun: bool,
+    pub(crate) place: Place,
+    pub(crate) inheritance: Option<Box<Inheritance>>,
     pub(crate) paused: bool,
     pub(crate) stall: Option<Stall>,
     pub(crate) cancel_requested: bool,
@@ -46,6 +48,15 @@ pub(crate) struct Run {
     /// By operation and attempt.
     pub(crate) job_stops: BTreeMap<(u32, u32), JobStop>,
     pub(crate) dropped: Dropped,
+}
+
+/// Where a run stands in its queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Place {
+    /// It has no queue, is not due yet, or has ended.
+    None,
+    Awaited,
+    Held,
 }
 
 #[derive(Debug)]
@@ -97,16 +108,25 @@ impl Run {
 
     /// Whether its code and new attempts are held back. Events are recorded all the same.
     pub(crate) fn is_halted(&self) -> bool {
-        self.paused || self.stall.is_some()
+        self.paused || self.stall.is_some() || self.place == Place::Awaited
     }
 
-    /// Whether it has work in hand, and so must stay in memory, and be loaded after a restart.
+    /// Whether it has a queue, and has yet to join it.
+    pub(crate) fn needs_place(&self) -> bool {
+        self.place == Place::None && self.start.labels.contains_key(Summary::QUEUE)
+    }
+
+    /// Whether it has work in hand, and so must be loaded after a restart.
     pub(crate) fn is_busy(&self) -> bool {
+        self.has_work_under_way() || (self.operations.any_queued() && !self.is_halted())
+    }
+
+    /// Whether it has any work besides calls that wait for their turn.
+    pub(crate) fn has_work_under_way(&self) -> bool {
         !self.outbox.is_empty()
             || !self.job_stops.is_empty()
             || self.operations.any_in_hand()
             || (self.is_lagging && !(self.is_open() && self.is_halted()))
-            || (self.operations.any_queued() && !self.is_halted())
     }
 
     pub(crate) fn origin(&self) -> RunKey {
@@ -115,7 +135,7 @@ impl Run {
 
     /// The time of its next timer or durable deadline.
     pub(crate) fn next_alarm(&self) -> Option<Timestamp> {
-        let begin = self.start.not_before.filter(|_| !self.begun);
+        let begin = self.start.not_before.filter(|_| !self.begun && self.place != Place::Awaited);
         let operation = self.operations.next_alarm().map(|(time, _)| time);
         [begin, operation, self.start.deadline]
             .into_iter()
@@ -134,6 +154,7 @@ impl Run {
             Some(closing) => closing.ending.status(),
             None if self.paused => Status::Paused,
             None if self.stall.is_some() => Status::Stalled,
+            None if self.place == Place::Awaited => Status::Queued,
             None if !self.begun => Status::Scheduled,
             None if self.operations.first_retrying().is_some() => Status::Retrying,
             None => Status::Running,
@@ -153,7 +174,8 @@ impl Run {
             Some(_) => None,
             None => self.call_trouble(),
         };
-        let trouble = trouble.map(|text| cut(text, REASON_BYTES_MAX));
+        let trouble =
+            trouble.map(|text| if holds_sealed_text(&text) { text } else { cut_reason(text) });
         Detail {
             origin: self.start.origin,
             previous: self.start.previous,
@@ -175,6 +197,16 @@ impl Run {
         let call = self.operations.first_retrying()?;
         let (name, failure) = (&call.name, call.last_failure.as_ref()?);
         Some(format!("`{name}` failed (failure {}): {failure}", call.failures))
+    }
+
+    /// Whether it failed with this code, or has a call that is retrying after it.
+    pub(crate) fn has_failure_code(&self, code: &str) -> bool {
+        let ending = self.closing.as_ref().and_then(|closing| match &closing.ending {
+            Ending::Failed(failure) => Some(failure),
+            _ => None,
+        });
+        let retried = self.operations.activities().filter_map(|(_, it)| it.last_failure.as_ref());
+        retried.chain(ending).any(|failure| failure.code() == Some(code))
     }
 
     /// A child's result strikes off its start, but a first run that continues sends none.

@@ -4,17 +4,17 @@
 use std::sync::Arc;
 
 use futures_channel::oneshot;
-use musher_storage::RunKey;
+use musher_storage::{RunKey, Summary};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::Responder;
 use crate::model::seed::Seed;
-use crate::model::{Error, Failure, Payload, invariant, request_keys};
+use crate::model::{Error, Failure, Payload, Rewind, invariant, request_keys};
 use crate::projection::Target;
 use crate::registry::Registry;
 use crate::run::{Asked, NewSignal};
-use crate::shard::{NewRun, Shard, Started};
+use crate::shard::{Extent, NewRun, Shard, Started};
 use crate::work::Token;
 use crate::workflow::{Probe, Question};
 
@@ -74,8 +74,11 @@ impl Call for NewRun {
     }
 
     fn perform(self, shard: &mut Shard, responder: Responder<Started>) {
-        let started = shard.start(self);
-        shard.reply(responder, started);
+        let is_queued = self.labels.contains_key(Summary::QUEUE);
+        match shard.start(self) {
+            Ok(started) if is_queued => shard.reply_once_in_line(responder, started),
+            started => shard.reply(responder, started),
+        }
     }
 
     fn new_id(&self) -> Option<Arc<str>> {
@@ -89,13 +92,14 @@ impl Call for NewRun {
     }
 
     fn make_repeatable(&mut self, mark: Seed) {
-        self.seed = Some(mark);
+        self.seed.get_or_insert(mark);
         self.signal.iter_mut().for_each(|signal| mark_request(&mut signal.request_key, mark));
     }
 
     fn vet(&self, registry: &Registry) -> Result<(), Error> {
         registry.check_coded(&self.input)?;
         registry.check_input(&self.workflow, &self.input)?;
+        registry.check_placement(&self.labels)?;
         self.signal.iter().try_for_each(|signal| registry.check_signal(&signal.name, &signal.value))
     }
 }
@@ -200,6 +204,27 @@ impl Call for Watch {
     }
 }
 
+/// Waits until a run's streams have more than `pages`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct WatchPages {
+    pub(crate) run: RunKey,
+    pub(crate) pages: u32,
+}
+
+impl Call for WatchPages {
+    type Answer = Extent;
+    const NAME: &'static str = "watch-pages";
+    const WAITS: bool = true;
+
+    fn address(&self) -> Address<'_> {
+        Address::Run(self.run)
+    }
+
+    fn perform(self, shard: &mut Shard, responder: Responder<Extent>) {
+        shard.watch_pages(self.run, self.pages, responder);
+    }
+}
+
 /// A query or an update.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ask {
@@ -277,7 +302,7 @@ impl Call for Settle {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Steer(pub(crate) Target, pub(crate) Command, pub(crate) Mark);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Command {
     Signal(NewSignal),
     Cancel,
@@ -288,12 +313,24 @@ pub(crate) enum Command {
     SupplyResult(u32, Payload),
     Purge,
     SkipSignal(u32),
+    RetryWaiting,
+    Rewind(Rewind),
 }
 
 impl Command {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Signal(NewSignal { value, .. }) | Self::SupplyResult(_, value) => value.len(),
+            Self::Terminate(reason) => reason.len(),
+            _ => 0,
+        }
+    }
+
     fn carry_out(self, shard: &mut Shard, target: &Target) -> Result<(), Error> {
-        if let Self::Signal(signal) = self {
-            return shard.signal(target, signal);
+        match self {
+            Self::Signal(signal) => return shard.signal(target, signal),
+            Self::Rewind(to) => return shard.rewind(target, &to),
+            _ => {}
         }
         shard.with_target(target, |txn| {
             match self {
@@ -304,7 +341,8 @@ impl Command {
                 Self::RetryNow(op) => txn.retry_now(op)?,
                 Self::SupplyResult(op, output) => txn.supply_result(op, output)?,
                 Self::SkipSignal(position) => txn.skip_signal(position)?,
-                Self::Signal(_) | Self::Purge => {
+                Self::RetryWaiting => txn.retry_waiting()?,
+                Self::Signal(_) | Self::Purge | Self::Rewind(_) => {
                     unreachable!("they are more than one rule of a run")
                 }
             }
@@ -350,13 +388,7 @@ impl Call for Steer {
     }
 
     fn bytes(&self) -> usize {
-        match &self.1 {
-            Command::Signal(NewSignal { value, .. }) | Command::SupplyResult(_, value) => {
-                value.len()
-            }
-            Command::Terminate(reason) => reason.len(),
-            _ => 0,
-        }
+        self.1.bytes()
     }
 
     fn make_repeatable(&mut self, mark: Seed) {
@@ -374,6 +406,43 @@ impl Call for Steer {
             Command::SupplyResult(_, output) => registry.check_coded(output),
             _ => Ok(()),
         }
+    }
+}
+
+/// A batch's command, for a run that it has listed. The answer says whether to count the run, which
+/// is not so if the batch has met the id before, as an earlier run of the same chain.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SteerListed {
+    pub(crate) target: Target,
+    pub(crate) listed: RunKey,
+    pub(crate) command: Command,
+    pub(crate) mark: Arc<str>,
+}
+
+impl Call for SteerListed {
+    type Answer = bool;
+    const NAME: &'static str = "steer-listed";
+
+    fn address(&self) -> Address<'_> {
+        Address::Id(&self.target.id)
+    }
+
+    fn perform(self, shard: &mut Shard, responder: Responder<bool>) {
+        let Self { target, listed, command, mark } = self;
+        let counted = shard.once(&target.id, request_keys::of_listing(&mark, listed), |shard| {
+            let mut affected = None;
+            shard.once(&target.id, mark, |shard| {
+                command.carry_out(shard, &target)?;
+                affected = Some(shard.resolve(&target)?);
+                Ok(affected)
+            })?;
+            Ok(affected)
+        });
+        shard.reply(responder, counted.map(|run| run.is_some()));
+    }
+
+    fn bytes(&self) -> usize {
+        self.command.bytes()
     }
 }
 

@@ -80,7 +80,8 @@ impl CallTable {
     pub(crate) fn notify(&mut self, from: &Arc<dyn Mailbox>, notices: Vec<(Partition, Notice)>) {
         for (to, notice) in notices.into_iter().filter(|_| !from.is_closed()) {
             let call = EncodedCall::new(serve::NOTICE, envelope::encode(&notice), false);
-            self.call(to, call, Box::new(ShardCaller(from.clone())));
+            let sent_standings = matches!(notice, Notice::Standings(_));
+            self.call(to, call, Box::new(ShardCaller { mailbox: from.clone(), sent_standings }));
         }
     }
 
@@ -196,6 +197,10 @@ impl CallTable {
     pub(crate) fn host(&mut self, partition: Partition, hosted: Option<(u64, Arc<dyn Mailbox>)>) {
         self.hosted[partition.index()] = hosted;
         self.sweep();
+    }
+
+    pub(crate) fn mailboxes(&self) -> impl Iterator<Item = &(dyn Mailbox + 'static)> {
+        self.hosted.iter().flatten().map(|(_, mailbox)| &**mailbox)
     }
 
     /// Whether answers from this partition may be yet to be passed on.

@@ -9,15 +9,23 @@ use super::serve::Mailbox;
 use crate::commit::Responder;
 use crate::request::answers::decode_answer;
 use crate::request::relay::Caller;
-use crate::shard::{Delivery, Subscriber};
+use crate::shard::{Delivery, Shard, Subscriber};
 
 /// A partition's shard, which has sent a notice to another.
-pub(crate) struct ShardCaller(pub(crate) Arc<dyn Mailbox>);
+pub(crate) struct ShardCaller {
+    pub(crate) mailbox: Arc<dyn Mailbox>,
+    pub(crate) sent_standings: bool,
+}
 
 impl Caller for ShardCaller {
     fn hear(&mut self, answer: &[u8]) -> bool {
         match decode_answer::<Option<Delivery>>(answer) {
-            Ok(Some(delivery)) => self.0.admit(Box::new(|shard| shard.handle_delivery(delivery))),
+            Ok(Some(delivery)) => {
+                self.mailbox.admit(Box::new(|shard| shard.handle_delivery(delivery)))
+            }
+            Ok(None) if self.sent_standings => {
+                self.mailbox.admit(Box::new(Shard::handle_standings_heard))
+            }
             Ok(None) => {}
             // The notice stays in line, and is sent again when its partition changes hands.
             Err(error) => {
@@ -29,7 +37,7 @@ impl Caller for ShardCaller {
     }
 
     fn has_gone(&self) -> bool {
-        self.0.is_closed()
+        self.mailbox.is_closed()
     }
 }
 

@@ -180,7 +180,8 @@ impl Link for Router {
     fn health(&self) -> Result<(), Error> {
         self.check_open()?;
         self.health.lock().check(Instant::now())?;
-        self.dispatcher.health()
+        self.dispatcher.health()?;
+        self.calls.lock().mailboxes().try_for_each(Mailbox::check_lanes)
     }
 }
 
@@ -195,5 +196,9 @@ impl Mailbox for Inbox {
 
     fn is_closed(&self) -> bool {
         self.is_closed()
+    }
+
+    fn check_lanes(&self) -> Result<(), Error> {
+        self.check_lanes()
     }
 }

@@ -16,7 +16,9 @@ use crate::commit::Responder;
 use crate::model::{Error, envelope};
 use crate::request::Request;
 use crate::request::answers::encode_answer;
-use crate::request::calls::{Ask, AwaitResult, Call, Fork, RunToEnd, Settle, Steer, Watch};
+use crate::request::calls::{
+    Ask, AwaitResult, Call, Fork, RunToEnd, Settle, Steer, SteerListed, Watch, WatchPages,
+};
 use crate::shard::{NewRun, Notice, Shard, Subscriber};
 
 pub(crate) const NOTICE: &str = "notice";
@@ -32,6 +34,11 @@ pub(crate) trait Mailbox: Send + Sync {
     fn expect_start(&self, _id: Arc<str>) {}
 
     fn is_closed(&self) -> bool;
+
+    /// Fails while a workflow's runs are held back by its blocked threads.
+    fn check_lanes(&self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// A call's answers. There are none if the shard ends first, and then the call will come again.
@@ -44,9 +51,11 @@ pub(crate) fn serve(inbox: &dyn Mailbox, request: &EncodedCall) -> Answers {
         Fork::NAME => call::<Fork>(inbox, request),
         AwaitResult::NAME => call::<AwaitResult>(inbox, request),
         Watch::NAME => call::<Watch>(inbox, request),
+        WatchPages::NAME => call::<WatchPages>(inbox, request),
         Ask::NAME => call::<Ask>(inbox, request),
         Settle::NAME => call::<Settle>(inbox, request),
         Steer::NAME => call::<Steer>(inbox, request),
+        SteerListed::NAME => call::<SteerListed>(inbox, request),
         NOTICE => decode(request).map(|notice| notify(inbox, notice)),
         SUBSCRIBE => Ok(subscribe(inbox)),
         _ => Err(not_understood(request)),
@@ -67,10 +76,7 @@ fn call<C: Call>(inbox: &dyn Mailbox, request: &EncodedCall) -> Result<Answers, 
 }
 
 fn notify(inbox: &dyn Mailbox, notice: Notice) -> Answers {
-    submit(inbox, |shard, responder| match shard.handle_notice(notice) {
-        None => _ = responder.send(Ok(None)),
-        delivery => shard.reply(responder, Ok(delivery)),
-    })
+    submit(inbox, |shard, responder| shard.handle_notice(notice, responder))
 }
 
 /// The first answer is empty, and says that the subscription has begun.

@@ -1,6 +1,5 @@
 //! Queueing calls, handing their attempts out, and watching those while they run.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use musher_worker::StopReason;
@@ -8,6 +7,7 @@ use musher_worker::StopReason;
 use super::state::{Alarm, LiveCall, LiveWork};
 use super::txn::RunTxn;
 use crate::dispatch::{Account, Change, Demand, Ticket};
+use crate::model::queue::Key;
 use crate::model::uptime::Uptime;
 use crate::model::{EventKind, OnInterrupt, Stall, Timeout, invariant};
 use crate::projection::{ActivityCall, Phase};
@@ -16,12 +16,15 @@ use crate::work::{Outcome, Report, Role, Work, WorkHandle, WorkId};
 
 const PROGRESS_PAUSE: Duration = Duration::from_secs(30);
 const PROGRESS_PAUSE_MAX: Duration = Duration::from_secs(60);
+/// All work stores its items on the same ticks, so that any number of streams share a few commits.
+const ITEM_TICK_MILLIS: u64 = 50;
 
 /// What is due for a call at some time.
 #[derive(Clone, Copy)]
 enum Due {
     Timeout(Timeout),
     Progress,
+    Items,
     Poll,
 }
 
@@ -70,23 +73,13 @@ impl RunTxn<'_> {
         } else {
             (Some(demand(activity.clone()?, call, registry.limits.crashes)), None)
         };
-        let (key, priority) = (policy.queue_key.clone(), policy.priority.unwrap_or(0));
+        let (key, priority) =
+            (policy.queue_key.as_deref().map(Key::of), policy.priority.unwrap_or(0));
         let ticket = Ticket { work, queue, key, priority, has_waited: call.withdrawn > 0, demand };
         if self.run.calls.get(op).is_none() {
-            let (activity, ticket_serial) =
-                (activity.as_ref().ok().map(|it| it.index), work.serial);
-            let (poll_ticket, work, alarm) = Default::default();
+            let live = LiveCall::new(activity.as_ref().ok().map(|it| it.index), work.serial);
             let input = registry.budget.hold(&call.input, registry.limits.memory_bytes);
-            let live = LiveCall {
-                activity,
-                ticket: ticket_serial,
-                poll_ticket,
-                next_poll,
-                work,
-                alarm,
-                input,
-            };
-            self.run.calls.insert(op, live);
+            self.run.calls.insert(op, LiveCall { next_poll, input, ..live });
             self.effects.tickets.push(Change::Enqueue(ticket));
         }
         activity.map(drop)
@@ -128,21 +121,20 @@ impl RunTxn<'_> {
         if !self.run.calls.get(op).is_some_and(is_own) {
             return;
         }
+        let earlier = self.earlier_call(op);
         let (activity, call) = (self.activity_of(op), self.run.call(op));
-        let argument = match &call.phase {
-            Phase::Elsewhere { handle, .. } => handle.clone(),
+        let argument = match (&call.phase, &earlier) {
+            (Phase::Elsewhere { handle, .. }, _) => handle.clone(),
+            (_, Err(error)) => return self.stall(Stall::undecodable(error)),
             _ if self.run.length >= limit => return self.stall(Stall::history_full(limit)),
             _ => call.input.clone(),
         };
         if id.role == Role::Attempt {
             self.record(EventKind::AttemptStarted { op, attempt: call.attempt + 1 });
         }
-        let (call, handle) = (self.run.call(op), Arc::<WorkHandle>::default());
+        let call = self.run.call(op);
         let (policy, is_attempt) = (call.policy(), id.role == Role::Attempt);
-        if is_attempt && call.is_cancelling() {
-            handle.control.stop(StopReason::Cancelled);
-        }
-        let work = Work {
+        let handle = WorkHandle::new(Work {
             id,
             activity: activity.index,
             is_async: is_attempt && activity.is_async,
@@ -153,15 +145,18 @@ impl RunTxn<'_> {
             submission: call.submission,
             priority: policy.priority.unwrap_or(0),
             seed: self.run.start.seed,
+            earlier: earlier.unwrap_or_default(),
             token_key: self.run.start.token_key(),
             progress: call.progress.clone(),
-            handle: handle.clone(),
             is_first: call.attempt == call.withdrawn + 1,
             is_timed: is_attempt && policy.timeout.or(policy.heartbeat_timeout).is_some(),
-        };
-        self.effects.work.push(work);
-        let (began, has_progress, next_progress) = Default::default();
-        let live = LiveWork { id, handle, began, has_progress, next_progress };
+        });
+        if is_attempt && call.is_cancelling() {
+            handle.control.stop(StopReason::Cancelled);
+        }
+        self.effects.work.push(handle.clone());
+        let (began, has_progress, next_progress, items_due) = Default::default();
+        let live = LiveWork { id, handle, began, has_progress, next_progress, items_due };
         self.run.live_call(op).work = Some(live);
         self.set_alarm(op, None);
     }
@@ -201,9 +196,19 @@ impl RunTxn<'_> {
         match report {
             Report::Began { at, uptime, .. } => work.began = Some((at, uptime)),
             Report::Progressed { .. } => work.has_progress = true,
+            Report::Emitted { .. } => work.items_due = Some(next_item_tick(self.clock.uptime)),
             Report::Ended { began, at, outcome, .. } => self.handle_outcome(id, began, at, outcome),
         }
         self.reconcile_call(op);
+    }
+
+    /// Stores what the call's attempt or poll has emitted.
+    pub(super) fn store_items(&mut self, op: u32) {
+        if let Some(work) = self.run.calls.get_mut(op).and_then(|live| live.work.as_mut()) {
+            work.items_due = None;
+            let items = work.handle.items.take();
+            self.emit_items(items);
+        }
     }
 
     /// Records the running attempt's newest progress, if it has any.
@@ -222,9 +227,12 @@ impl RunTxn<'_> {
 
 /// Alarms.
 impl RunTxn<'_> {
-    /// Acts on the earliest alarm of the run's calls, which is due.
+    /// Acts on the earliest alarm of the run's calls, if it is due. Loading the run sets them anew.
     pub(crate) fn fire_call_alarm(&mut self) {
-        let op = match invariant(self.run.alarms.pop_first(), "only a set alarm fires").1 {
+        let due = self.run.alarms.first().filter(|(time, _)| *time <= self.clock.uptime);
+        let Some(&(time, alarm)) = due else { return };
+        self.run.alarms.remove(&(time, alarm));
+        let op = match alarm {
             Alarm::Call { op } => op,
             Alarm::RetryStop { serial } => return self.retry_job_stop(serial),
             Alarm::SlowStop { serial } => return self.write_off_job_stop(serial),
@@ -234,6 +242,7 @@ impl RunTxn<'_> {
         match self.next_due(op).filter(|(time, _)| *time <= self.clock.uptime) {
             Some((_, Due::Timeout(timeout))) => self.time_out(op, timeout),
             Some((_, Due::Progress)) => self.record_progress(op),
+            Some((_, Due::Items)) => self.store_items(op),
             Some((_, Due::Poll)) => {
                 let ticket = self.enqueue_for_job(op, Role::PollJob, self.activity_of(op).index);
                 let live = self.run.live_call(op);
@@ -274,12 +283,19 @@ impl RunTxn<'_> {
                     limit(began, policy.timeout, Timeout::Attempt),
                     limit(last_beat.or(began), policy.heartbeat_timeout, Timeout::Heartbeat),
                     work.has_progress.then_some((work.next_progress, Due::Progress)),
+                    work.items_due.map(|time| (time, Due::Items)),
                 ];
                 times.into_iter().flatten().min_by_key(|(time, _)| *time)
             }
+            (_, Some(poll)) => poll.items_due.map(|time| (time, Due::Items)),
             _ => live.next_poll.map(|time| (time, Due::Poll)),
         }
     }
+}
+
+fn next_item_tick(now: Uptime) -> Uptime {
+    let ticks = now.since(Uptime::default()).as_millis() as u64 / ITEM_TICK_MILLIS + 1;
+    Uptime::default() + Duration::from_millis(ticks * ITEM_TICK_MILLIS)
 }
 
 fn demand(activity: &ActivityType, call: &ActivityCall, crashes_max: u32) -> Demand {

@@ -21,7 +21,7 @@ impl RunTxn<'_> {
         };
         let (mode, probe) = match &purpose {
             Purpose::HandleEvents => (Mode::Live, None),
-            Purpose::Answer(asked) => (Mode::Past, Some(asked.probe.clone())),
+            Purpose::Answer(asked) => (Mode::Past, Some(Box::new(asked.probe.clone()))),
             Purpose::ListUnread => (Mode::Past, None),
         };
         let lists_unread = matches!(purpose, Purpose::ListUnread);
@@ -81,10 +81,6 @@ impl RunTxn<'_> {
                 self.stall(stall);
             }
         }
-        let can_answer = self.run.is_open() && !self.run.is_halted();
-        if let Some((_, responder)) = self.run.code.answering.take_if(|_| !can_answer) {
-            self.answer(responder, Err(self.run.hindrance("answer the update")));
-        }
     }
 
     fn keep_future(&mut self, unseen: Vec<(u32, Event)>) {
@@ -100,12 +96,13 @@ impl RunTxn<'_> {
     }
 
     fn carry_out(&mut self, decisions: Decisions, handled: u32, next_key: RunKey) {
-        let Decisions { commands, cancels, dropped_results, finish, unread } = decisions;
+        let Decisions { commands, cancels, dropped_results, items, finish, unread } = decisions;
         self.run.code.handled = handled;
         if take(&mut self.run.code.is_on_trial) {
             self.lift_halt();
         }
         let first_op = self.run.next_op;
+        self.emit_items(items);
         commands.into_iter().for_each(|command| self.record_command(command));
         dropped_results.into_iter().for_each(|op| self.record_dropped_result(op));
         if finish.is_some() {
@@ -126,11 +123,10 @@ impl RunTxn<'_> {
         self.record_unread(unread, true);
     }
 
-    fn record_command(&mut self, command: EventKind) {
-        if let EventKind::UpdateAnswered { update, output } = &command
-            && let Some((_, responder)) = self.run.code.answering.take_if(|(at, _)| at == update)
-        {
-            self.answer(responder, Ok(output.clone()));
+    fn record_command(&mut self, mut command: EventKind) {
+        command.failure_mut().into_iter().for_each(|it| self.registry.payloads.seal(it));
+        if let Some((update, answer)) = command.update_answer() {
+            self.emit(Effect::AnswerUpdate(update, Box::new(answer)));
         }
         let set_aside = match command {
             EventKind::SignalSetAside { signal, .. } => vec![signal],
@@ -154,7 +150,7 @@ impl RunTxn<'_> {
             return self.answer(responder, Err(error));
         }
         self.record(EventKind::UpdateAccepted { name, input, request_key });
-        self.run.code.answering = Some((self.run.length - 1, responder));
+        self.emit(Effect::AwaitUpdate(self.run.length - 1, responder));
     }
 
     /// Hears that the run's future was woken by something that the engine does not record.

@@ -1,16 +1,11 @@
 //! What operators can do to a run.
 
-use std::sync::Arc;
-
 use musher_worker::StopReason;
 
 use super::outcomes::Cause;
 use super::txn::RunTxn;
-use crate::model::{
-    AttemptEnd, Ending, Error, Event, EventKind, Interruption, OnInterrupt, Payload, StallKind,
-};
-use crate::projection::{ActivityCall, Operation, Run};
-use crate::workflow::SetAside;
+use crate::model::{AttemptEnd, Ending, Error, EventKind, OnInterrupt, Payload, StallKind};
+use crate::projection::{ActivityCall, Phase, Run};
 
 const SUPERSEDED: Cause = Cause::Stopped(StopReason::Superseded);
 
@@ -34,8 +29,19 @@ impl RunTxn<'_> {
     /// Lets a paused run go on, or gives a stalled one another try.
     pub(crate) fn resume(&mut self) -> Result<(), Error> {
         self.run.must_be_open("be resumed")?;
-        if self.run.is_halted() {
-            self.resume_halted();
+        let hidden = self
+            .run
+            .stall
+            .clone()
+            .filter(|it| self.run.paused && it.kind == StallKind::Interrupted);
+        match hidden.filter(|_| self.has_undecided_calls()) {
+            // To end a pause is no decision to repeat what may have had its effect.
+            Some(stall) => {
+                self.record(EventKind::Resumed);
+                self.stall(stall);
+            }
+            None if self.run.paused || self.run.stall.is_some() => self.resume_halted(),
+            None => {}
         }
         Ok(())
     }
@@ -62,6 +68,19 @@ impl RunTxn<'_> {
         Ok(())
     }
 
+    /// Retries every call that waits for its next attempt's time, or for a decision.
+    pub(crate) fn retry_waiting(&mut self) -> Result<(), Error> {
+        let waits = |call: &ActivityCall| {
+            matches!(call.phase, Phase::Backoff { .. })
+                || (call.interrupted && !call.has_attempt_out())
+        };
+        let calls = self.run.operations.calls_where(waits);
+        if calls.is_empty() {
+            return Err(self.run.cannot("retry a call, since none of its calls waits for that"));
+        }
+        calls.into_iter().try_for_each(|op| self.retry_now(op))
+    }
+
     pub(crate) fn supply_result(&mut self, op: u32, output: Payload) -> Result<(), Error> {
         check_open_call(self.run, op)?;
         self.check_can_store_value()?;
@@ -79,64 +98,22 @@ impl RunTxn<'_> {
 
     /// Resumes a run that stalled for a decision about its calls, once none is left undecided.
     pub(super) fn resume_if_decided(&mut self) {
-        let is_undecided = |call: &ActivityCall| {
-            let by_policy = call.policy().interrupt_action() == OnInterrupt::Stall;
-            let by_crashes = call.crashes >= self.registry.limits.crashes;
-            call.interrupted && !call.has_attempt_out() && (by_policy || by_crashes)
-        };
         let kind = self.run.stall.as_ref().map(|stall| stall.kind);
         if matches!(kind, Some(StallKind::Interrupted | StallKind::Crashing))
             && !self.run.paused
-            && !self.run.operations.activities().any(|(_, call)| is_undecided(call))
+            && !self.has_undecided_calls()
         {
             self.resume_halted();
         }
     }
 
-    /// Makes a new run a fork of the run `from`, whose `events` follow its start.
-    pub(crate) fn copy_history(&mut self, from: Arc<str>, events: impl Iterator<Item = Event>) {
-        events.for_each(|event| self.append(event, true));
-        self.record(EventKind::Forked { from });
-        self.record(EventKind::Reseeded { salt: self.run.key.0 });
-        self.distrust_signals_so_far();
-        // The copy may stop between an event and the commands that it led to, so none of it is
-        // marked as handled: the code is held to the commands that are there, and then is free.
-        (self.run.code.feed, self.run.code.handled) = (Vec::new(), 0);
-        for op in self.run.operations.calls_where(|_| true) {
-            self.end_any_attempt(op, AttemptEnd::Interrupted(Interruption::Fork), Cause::Left);
-            self.reconcile_call(op);
-        }
+    fn has_undecided_calls(&self) -> bool {
+        self.run.operations.activities().any(|(_, call)| {
+            let by_policy = call.policy().interrupt_action() == OnInterrupt::Stall;
+            let by_crashes = call.crashes >= self.registry.limits.crashes;
+            call.interrupted && !call.has_attempt_out() && (by_policy || by_crashes)
+        })
     }
-
-    /// They were accepted for another run, perhaps under other code.
-    pub(crate) fn distrust_signals_so_far(&mut self) {
-        self.run.code.set_aside = SetAside::from(self.run.length);
-    }
-}
-
-/// The run's events before position `length`, if it can be forked there.
-pub(crate) fn history_before(
-    run: &Run,
-    mut events: Vec<Event>,
-    length: u32,
-) -> Result<Vec<Event>, Error> {
-    let refuse = |problem: &str| {
-        Err(Error::Invalid(format!("`{}` cannot be forked at event {length}: {problem}", run.id)))
-    };
-    let last = run.closing.as_ref().map_or(run.length, |closing| closing.position);
-    if !(1..=last).contains(&length) {
-        return refuse(&format!("choose an event from 1 to {last}"));
-    }
-    events.truncate(length as usize);
-    let then = Run::fold(run.key, run.id.clone(), &events)?;
-    let involves_another =
-        |it: &Operation| matches!(it, Operation::Child { .. } | Operation::Signal);
-    if !then.outbox.is_empty() || then.operations.iter().any(|(_, it)| involves_another(it)) {
-        return refuse(
-            "a child or a signal is under way there; choose an event before or after it",
-        );
-    }
-    Ok(events)
 }
 
 fn check_open_call(run: &Run, op: u32) -> Result<(), Error> {

@@ -4,8 +4,8 @@ use musher_worker::StopReason;
 
 use super::outcomes::Cause;
 use super::txn::{Effect, RunTxn};
-use crate::model::{Ending, EventKind, Interruption, Stall, StallKind};
-use crate::projection::{OFFLINE_BUILD, Phase};
+use crate::model::{Ending, EventKind, Interruption, Payload, Stall, StallKind};
+use crate::projection::{OFFLINE_BUILD, Phase, Place};
 
 impl RunTxn<'_> {
     /// Holds the run where it is, with a reason. The same reason is not recorded twice.
@@ -54,6 +54,29 @@ impl RunTxn<'_> {
         // The feed holds only deliveries, but a query now needs the ending too.
         self.run.trim();
         self.emit(Effect::Closed);
+    }
+
+    /// Holds the run back until its queue has a place for it.
+    pub(super) fn enqueue(&mut self) {
+        self.halt(EventKind::Enqueued { seen: self.run.code.handled });
+    }
+
+    /// Hears that its queue has a place for it.
+    pub(crate) fn admit(&mut self) {
+        if self.run.place == Place::Awaited {
+            self.record(EventKind::Admitted);
+            self.run.code.has_news = true;
+            self.reconcile_calls();
+            // Its start was due when it was queued, even if the clock has gone back since.
+            if !self.fire_timer() && !self.run.begun {
+                self.record(EventKind::Began);
+            }
+        }
+    }
+
+    /// Ends a run that has just been made, and has nothing to do.
+    pub(crate) fn end_unbegun(&mut self) {
+        self.close(Ending::Completed(Payload::null()));
     }
 
     /// Takes up a run that has just been loaded. If it is stalled, and this process has not tried it

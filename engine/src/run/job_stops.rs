@@ -3,8 +3,6 @@
 //! History says that a job is to be stopped, and later that it has been. In between its run counts
 //! as busy, so every restart finds it and tries again.
 
-use std::sync::Arc;
-
 use super::state::{Alarm, LiveStop};
 use super::txn::{Effect, RunTxn};
 use crate::model::{EventKind, Failure, Retry, invariant};
@@ -66,16 +64,14 @@ impl RunTxn<'_> {
     }
 
     pub(super) fn start_job_stop(&mut self, id: WorkId) {
-        let handle = Arc::<WorkHandle>::default();
-        let live = invariant(self.run.stops.get_mut(&id.serial), "a stop keeps its ticket");
-        live.handle = Some(handle.clone());
-        let (op, attempt) = (live.op, live.attempt);
+        let earlier = self.earlier_call(id.call.op).unwrap_or_default();
+        let &mut LiveStop { op, attempt, .. } = self.live_stop(id.serial);
         let Some(stop) = self.run.job_stops.get(&(op, attempt)) else {
             self.run.stops.remove(&id.serial);
             return self.leave(id.serial);
         };
         let activity = self.registry.activity(&stop.activity).ok().map(|it| it.index);
-        self.effects.work.push(Work {
+        let handle = WorkHandle::new(Work {
             id,
             activity: invariant(activity, "only a known activity gets a slot"),
             is_async: false,
@@ -86,12 +82,18 @@ impl RunTxn<'_> {
             submission: stop.submission,
             priority: i32::MAX,
             seed: self.run.start.seed,
+            earlier,
             token_key: self.run.start.token_key(),
             progress: self.run.operations.activity(op).and_then(|call| call.progress.clone()),
-            handle,
             is_first: false,
             is_timed: true,
         });
+        self.live_stop(id.serial).handle = Some(handle.clone());
+        self.effects.work.push(handle);
+    }
+
+    fn live_stop(&mut self, serial: u64) -> &mut LiveStop {
+        invariant(self.run.stops.get_mut(&serial), "a stop keeps its ticket")
     }
 
     pub(super) fn handle_job_stop_report(&mut self, report: Report) {
@@ -104,7 +106,7 @@ impl RunTxn<'_> {
                 let time = *live.slow_at.insert(uptime + self.registry.limits.grace);
                 self.run.alarms.insert((time, Alarm::SlowStop { serial }));
             }
-            Report::Progressed { .. } => {}
+            Report::Progressed { .. } | Report::Emitted { .. } => {}
             Report::Ended { outcome, .. } => self.end_job_stop(serial, outcome),
         }
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::state::Asked;
-use super::txn::RunTxn;
+use super::txn::{Effect, RunTxn};
+use crate::commit::Responder;
 use crate::model::{Error, EventKind, Failure, Payload, Stall};
 use crate::projection::{Message, Operation};
 use crate::workflow::Question;
@@ -48,6 +49,14 @@ impl RunTxn<'_> {
         }
     }
 
+    /// Has a repeat of an update wait for the answer to the original, which is at this position.
+    pub(crate) fn await_update(&mut self, position: u32, responder: Responder<Payload>) {
+        match self.run.result() {
+            Some(_) => self.answer(responder, Err(self.run.hindrance("answer the update"))),
+            None => self.emit(Effect::AwaitUpdate(position, responder)),
+        }
+    }
+
     pub(super) fn check_updatable(&self) -> Result<(), Error> {
         if self.run.may_run() {
             self.check_history_room()
@@ -79,18 +88,24 @@ impl RunTxn<'_> {
     pub(crate) fn take_child_result(&mut self, op: u32, result: Result<Payload, Failure>) {
         // A result can overtake the word that the start was taken. Left in the outbox, the start
         // could be repeated after the child has been purged.
-        if !matches!(self.run.operations.get(op), Some(Operation::Child { started: true, .. })) {
-            let is_start =
-                |it: &Message| matches!(it, Message::StartChild { op: own, .. } if *own == op);
-            if let Some((&number, _)) = self.run.outbox.iter().find(|(_, it)| is_start(it)) {
-                self.confirm_delivery(number, None);
-            }
+        if let Some(number) = self.unconfirmed_start(op) {
+            self.confirm_delivery(number, None);
         }
         match result {
             _ if self.run.operations.get(op).is_none() => {}
             Ok(output) => self.record(EventKind::OperationCompleted { op, output }),
             Err(failure) => self.fail_operation(op, failure),
         }
+    }
+
+    /// The number of the message that starts this child, while it is in the outbox.
+    pub(crate) fn unconfirmed_start(&self, op: u32) -> Option<u32> {
+        if matches!(self.run.operations.get(op), Some(Operation::Child { started: true, .. })) {
+            return None;
+        }
+        let is_start =
+            |it: &Message| matches!(it, Message::StartChild { op: own, .. } if *own == op);
+        self.run.outbox.iter().find(|(_, it)| is_start(it)).map(|(number, _)| *number)
     }
 
     /// Hears that a message has been durably taken or refused. It may hear so more than once.

@@ -7,6 +7,7 @@ mod attempts;
 mod cancellation;
 mod code;
 mod control;
+mod copies;
 mod endings;
 mod job_stops;
 mod lag;
@@ -20,8 +21,8 @@ mod timers;
 mod txn;
 mod unread;
 
-pub(crate) use control::history_before;
+pub(crate) use copies::{Rewinding, run_before};
 pub(crate) use messages::NewSignal;
-pub(crate) use state::{Asked, RunState};
+pub(crate) use state::{Asked, RunState, WaitingCall};
 pub(crate) use txn::{Abandoned, Clock, Effect, Effects, Journal, RunTxn};
 pub(crate) use unread::carried_to;

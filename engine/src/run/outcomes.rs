@@ -1,5 +1,7 @@
 //! How attempts end, and what follows: a result, a retry, a failure or a stall.
 
+use std::time::Duration;
+
 use musher_storage::Timestamp;
 use musher_worker::StopReason;
 
@@ -49,17 +51,19 @@ impl RunTxn<'_> {
             }
             Outcome::Failed(failure) => self.fail_attempt(op, failure, cause),
             Outcome::Submitted(handle) => {
-                let attended = self.await_job(op) || self.run.call(op).policy().queue.is_some();
+                let attended =
+                    self.await_job(op, None) || self.run.call(op).policy().queue.is_some();
                 self.run.live_call(op).input = None;
                 self.record(EventKind::JobSubmitted { op, handle, began, attended });
             }
+            Outcome::AskAgainIn(pause) => _ = self.await_job(op, Some(pause)),
             Outcome::RuntimeGone => {
                 self.emit(Effect::RuntimeGone);
                 self.interrupt(op, Interruption::Shutdown, cause);
             }
             Outcome::Undecided | Outcome::NotBegun | Outcome::Undecodable(_) => {
                 if is_poll {
-                    self.await_job(op);
+                    self.await_job(op, None);
                 } else {
                     self.withdraw_attempt(op, cause);
                 }
@@ -80,8 +84,10 @@ impl RunTxn<'_> {
     }
 
     /// Leaves the job until its next poll, and says whether it has one.
-    fn await_job(&mut self, op: u32) -> bool {
-        let (interval, live) = (self.activity_of(op).poll_interval, self.run.live_call(op));
+    fn await_job(&mut self, op: u32, pause: Option<Duration>) -> bool {
+        self.store_items(op);
+        let interval = pause.or(self.activity_of(op).poll_interval);
+        let live = self.run.live_call(op);
         (live.work, live.next_poll) = (None, interval.map(|it| self.clock.uptime + it));
         if let Some(ticket) = live.poll_ticket.take() {
             self.leave(ticket);
@@ -135,6 +141,7 @@ impl RunTxn<'_> {
 
     /// Records the end of the latest attempt, and frees what it held.
     fn end_attempt(&mut self, op: u32, end: AttemptEnd, cause: Cause) {
+        self.store_items(op);
         if end != AttemptEnd::Succeeded {
             self.record_progress(op);
         }
@@ -209,6 +216,7 @@ impl RunTxn<'_> {
     }
 
     fn fail_attempt(&mut self, op: u32, failure: Failure, cause: Cause) {
+        let failure = self.readable(failure);
         let follows_interruption = self.run.call(op).interrupted;
         self.end_attempt(op, AttemptEnd::Failed(failure.clone()), cause);
         let call = self.run.call(op);
@@ -224,12 +232,20 @@ impl RunTxn<'_> {
         let stalls =
             call.policy().interrupt_action() == OnInterrupt::Stall && !call.is_cancelling();
         if stalls && failure.kind() == FailureKind::Interrupted {
-            return self.stall(Stall::new(StallKind::Interrupted, failure));
+            let mut stall = Stall::new(StallKind::Interrupted, failure);
+            self.registry.payloads.seal_text(&mut stall.message);
+            return self.stall(stall);
         }
         match self.retry_time(op, &failure) {
             Some(until) => self.record(EventKind::RetryScheduled { op, until }),
             None => self.fail_operation(op, failure),
         }
+    }
+
+    /// For a failure that has been stored, or has come from a client, and is to be quoted.
+    fn readable(&self, mut failure: Failure) -> Failure {
+        failure.texts_mut().for_each(|text| self.registry.payloads.reveal_text(text));
+        failure
     }
 
     fn retry_time(&self, op: u32, failure: &Failure) -> Option<Timestamp> {
@@ -246,7 +262,7 @@ impl RunTxn<'_> {
         if matches!(timeout, Timeout::Attempt | Timeout::Heartbeat) {
             return self.fail_attempt(op, failure, cause);
         }
-        let earlier = self.run.call(op).last_failure.clone();
+        let earlier = self.run.call(op).last_failure.clone().map(|it| self.readable(it));
         self.end_any_attempt(op, AttemptEnd::Failed(failure.clone()), cause);
         let failure = match earlier {
             Some(it) => Failure::of(failure.kind(), format_args!("{failure}; before that: {it}")),

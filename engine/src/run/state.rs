@@ -11,7 +11,7 @@ use crate::model::budget::HeldInput;
 use crate::model::maps::OpMap;
 use crate::model::uptime::Uptime;
 use crate::model::{Error, Event, Payload, invariant};
-use crate::projection::{ActivityCall, Run};
+use crate::projection::{ActivityCall, Place, Run};
 use crate::work::{WorkHandle, WorkId};
 use crate::workflow::{Probe, SetAside};
 
@@ -44,8 +44,6 @@ pub(super) struct CodeState {
     pub(super) owes_unread_list: bool,
     pub(super) set_aside: SetAside,
     pub(super) asked: Option<Box<Asked>>,
-    /// The position of an update whose sender waits for the answer.
-    pub(super) answering: Option<(u32, Responder<Payload>)>,
 }
 
 pub(super) struct Turn {
@@ -85,6 +83,13 @@ pub(super) struct LiveCall {
     pub(super) input: Option<HeldInput>,
 }
 
+/// All that history does not say of a call that waits for its turn.
+pub(crate) struct WaitingCall {
+    op: u32,
+    activity: Option<usize>,
+    pub(crate) ticket: u64,
+}
+
 pub(super) struct LiveWork {
     pub(super) id: WorkId,
     pub(super) handle: Arc<WorkHandle>,
@@ -92,6 +97,8 @@ pub(super) struct LiveWork {
     pub(super) has_progress: bool,
     /// Progress is not recorded again before this time.
     pub(super) next_progress: Uptime,
+    /// When the items that it has emitted are to be stored, if there are any.
+    pub(super) items_due: Option<Uptime>,
 }
 
 pub(super) struct LiveStop {
@@ -125,7 +132,6 @@ impl RunState {
             owes_unread_list: false,
             set_aside: SetAside::from(projection.length),
             asked: None,
-            answering: None,
         };
         let (calls, stops, alarms) = Default::default();
         Self { projection, code, calls, stops, alarms }
@@ -142,7 +148,7 @@ impl RunState {
     /// Whether its code may handle new events.
     pub(super) fn may_run(&self) -> bool {
         let is_held = self.paused || (self.stall.is_some() && !self.code.is_on_trial);
-        self.is_open() && self.begun && !is_held
+        self.is_open() && self.begun && !is_held && self.place != Place::Awaited
     }
 
     /// Such events go first, so that a question is answered from the latest state.
@@ -181,7 +187,22 @@ impl RunState {
 
     /// Whether it has to stay in memory.
     pub(crate) fn is_active(&self) -> bool {
-        self.is_busy() || self.is_having_turn() || self.stops.values().any(|stop| stop.has_ticket)
+        self.has_work_under_way()
+            || self.is_having_turn()
+            || self.stops.values().any(|stop| stop.has_ticket)
+    }
+
+    /// The calls that have a ticket, for a run that is not active.
+    pub(crate) fn waiting_calls(&self) -> impl Iterator<Item = WaitingCall> {
+        let calls = self.calls.iter();
+        calls.map(|(op, it)| WaitingCall { op, activity: it.activity, ticket: it.ticket })
+    }
+
+    /// Takes back the tickets that it had when it left memory. Recovery sets their alarms again.
+    pub(crate) fn restore_calls(&mut self, calls: &[WaitingCall]) {
+        for call in calls {
+            self.calls.insert(call.op, LiveCall::new(call.activity, call.ticket));
+        }
     }
 
     pub(crate) fn next_call_alarm(&self) -> Option<Uptime> {
@@ -216,6 +237,13 @@ impl RunState {
         }
         let stall = self.stall.clone().filter(|_| !self.code.is_on_trial && !self.paused)?;
         Some(Err(self.stalled(stall)))
+    }
+}
+
+impl LiveCall {
+    pub(super) fn new(activity: Option<usize>, ticket: u64) -> Self {
+        let (poll_ticket, next_poll, work, alarm, input) = Default::default();
+        Self { activity, ticket, poll_ticket, next_poll, work, alarm, input }
     }
 }
 

@@ -112,7 +112,7 @@ impl Subject {
 
     fn start(&mut self, ticket: Ticket) -> WorkId {
         let effects = self.apply(|txn| txn.start_work(ticket.work));
-        assert!(matches!(&effects.work[..], [work] if work.id == ticket.work));
+        assert!(matches!(&effects.work[..], [it] if it.work.id == ticket.work));
         ticket.work
     }
 
@@ -236,7 +236,7 @@ fn an_attempt_that_is_taken_back_keeps_its_turn_and_counts_for_nothing() {
     let again = ticket(run.apply(|txn| txn.take_back(work)));
     assert!(again.has_waited);
     let effects = run.apply(|txn| txn.start_work(again.work));
-    assert!(matches!(&effects.work[..], [work] if work.is_first && work.round == 0));
+    assert!(matches!(&effects.work[..], [it] if it.work.is_first && it.work.round == 0));
     run.decide(Decisions { cancels: vec![0], ..Decisions::default() });
     run.end(again.work, Outcome::NotBegun);
     assert_eq!(run.failure().kind(), FailureKind::Cancelled);

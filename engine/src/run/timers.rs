@@ -19,6 +19,8 @@ impl RunTxn<'_> {
         }
         if self.is_due(self.run.start.deadline) {
             self.close_by_force(Ending::TimedOut);
+        } else if self.run.needs_place() {
+            self.enqueue();
         } else if !self.run.begun {
             self.record(EventKind::Began);
         } else {

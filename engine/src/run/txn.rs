@@ -8,11 +8,12 @@ use musher_worker::StopReason;
 use super::state::RunState;
 use crate::commit::Responder;
 use crate::dispatch::Change;
+use crate::model::stream::Emitted;
 use crate::model::uptime::Uptime;
 use crate::model::{Error, Event, EventKind, Payload, invariant};
 use crate::projection::Run;
 use crate::registry::{ActivityType, Registry};
-use crate::work::{OpId, Role, Work, WorkHandle, WorkId};
+use crate::work::{OpId, Role, WorkHandle, WorkId};
 use crate::workflow::Continuation;
 
 pub(crate) struct RunTxn<'a> {
@@ -46,7 +47,7 @@ pub(crate) struct Effects {
     pub(crate) list: Vec<Effect>,
     pub(crate) tickets: Vec<Change>,
     /// To be run once this commit is durable.
-    pub(crate) work: Vec<Work>,
+    pub(crate) work: Vec<Arc<WorkHandle>>,
     last_serial: u64,
 }
 
@@ -59,6 +60,11 @@ pub(crate) enum Effect {
     /// No async attempt can run any more.
     RuntimeGone,
     Answer(Responder<Payload>, Box<Result<Payload, Error>>),
+    /// Have a caller wait for the answer to the update at this position.
+    AwaitUpdate(u32, Responder<Payload>),
+    AnswerUpdate(u32, Box<Result<Payload, Error>>),
+    /// Add a page to the run's streams.
+    Emit(Vec<Emitted>),
     DropFuture,
     Stalled,
     Resumed,
@@ -83,13 +89,15 @@ pub(crate) struct Abandoned {
 
 impl<'a> RunTxn<'a> {
     /// Appends an event to the run's history, and applies it.
-    pub(crate) fn record(&mut self, kind: EventKind) {
+    pub(crate) fn record(&mut self, mut kind: EventKind) {
+        kind.failure_mut().into_iter().for_each(|failure| self.registry.payloads.seal(failure));
         self.note_build();
         self.append(Event { at: self.event_time(), kind }, false);
     }
 
     pub(super) fn note_build(&mut self) {
-        if self.run.is_open() && self.run.build != self.registry.build {
+        let (recorded, own) = (&self.run.build, &self.registry.build);
+        if self.run.is_open() && !Arc::ptr_eq(recorded, own) && recorded != own {
             let kind = EventKind::BuildChanged { build: self.registry.build.clone() };
             self.append(Event { at: self.event_time(), kind }, false);
         }
@@ -129,7 +137,21 @@ impl<'a> RunTxn<'a> {
         self.effects.list.push(effect);
     }
 
-    pub(super) fn answer(&mut self, responder: Responder<Payload>, answer: Result<Payload, Error>) {
+    pub(super) fn emit_items(&mut self, items: Vec<Emitted>) {
+        if !items.is_empty() {
+            self.emit(Effect::Emit(items));
+        }
+    }
+
+    /// On its way to another engine, an answer is stored too.
+    pub(super) fn answer(
+        &mut self,
+        responder: Responder<Payload>,
+        mut answer: Result<Payload, Error>,
+    ) {
+        if let Err(Error::Rejected(failure)) = &mut answer {
+            self.registry.payloads.seal(failure);
+        }
         self.emit(Effect::Answer(responder, Box::new(answer)));
     }
 

@@ -38,7 +38,7 @@ impl RunTxn<'_> {
                 EventKind::OperationCompleted { op, .. } if position >= self.run.code.handled => {
                     unhandled.extend(calls.take(&op));
                 }
-                EventKind::Forked { .. } => unhandled.clear(),
+                kind if kind.ends_copy() => unhandled.clear(),
                 _ => {}
             }
         }

@@ -25,7 +25,7 @@ use crate::workflow::Task;
 const ROUND: usize = 256;
 /// Inputs after which the writer is offered a commit, even in the middle of a round. Runs would
 /// otherwise bunch into one wave, for which the shard, the writer and the pool work only in turn.
-const WAVE: usize = 256;
+const WAVE: usize = 96;
 /// Timers follow the wall clock, which can step forward while we sleep.
 const NAP_MAX: Duration = Duration::from_secs(30);
 
@@ -71,7 +71,7 @@ impl Driver {
     ) -> Result<(Box<Self>, Receiver<()>), Error> {
         let inbox = Arc::new(Inbox::new(resources));
         let (registry, woken) = (resources.service.registry.clone(), inbox.clone());
-        let dispatch = resources.dispatcher.add_shard(move || woken.post(Input::Dispatch));
+        let dispatch = resources.dispatcher.add_shard(move || woken.post(Input::Wake));
         let shard =
             Shard::open(store.clone(), registry, dispatch, fresh_seed()?, Timestamp::now())?;
         let workers = Workers::new(resources, inbox.clone());
@@ -196,7 +196,7 @@ impl Driver {
                 self.phase = Phase::HandingOver(until);
                 self.shard.hold_work(true);
             }
-            Input::HandOver(_) | Input::Dispatch | Input::Lane => {}
+            Input::HandOver(_) | Input::Wake => {}
         }
     }
 
@@ -210,9 +210,11 @@ impl Driver {
     /// Commits what has gathered, if the writer is free.
     fn offer_commit(&mut self) {
         self.inputs_since_offer = 0;
-        if let Some(commit) = self.shard.poll_commit() {
-            self.writer.write(commit);
+        let commit = self.shard.poll_commit();
+        if let Some(outlet) = &self.outlet {
+            outlet(self.shard.poll_notices());
         }
+        commit.into_iter().for_each(|commit| self.writer.write(commit));
     }
 
     /// Offers a commit, and fetches more input.
@@ -237,9 +239,6 @@ impl Driver {
             }
         }
         self.offer_commit();
-        if let Some(outlet) = &self.outlet {
-            outlet(self.shard.poll_notices());
-        }
         if let Some(cause) = self.shard.fault() {
             self.inbox.fail(cause);
         }

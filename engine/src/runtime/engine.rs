@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use musher_storage::Store;
+use musher_storage::{Store, Timestamp};
 
 use super::HostRuntime;
 use super::driver::Driver;
@@ -89,6 +89,13 @@ impl Engine {
         inbox.check_open()?;
         super::threads::spawn("driver", move || driver.run())?;
         Ok(Self::new(Client::new(inbox.clone()), alive, move |until| inbox.shut_down(until)))
+    }
+
+    /// Begins the [check](Client::build_check) of the open runs. It ends with the engine.
+    pub(crate) fn check_build(&self, opened_at: Timestamp) -> Result<(), Error> {
+        let (client, alive) = (self.client(), self.alive.clone());
+        let pause = move |time| alive.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+        super::threads::spawn("checker", move || client.check_build(opened_at, pause)).map(drop)
     }
 
     pub(crate) fn new(

@@ -104,7 +104,7 @@ mod present {
         let Body::Async(code) = &attempt.def().body else { return None };
         let mut running = Box::pin(async { code(attempt.clone()).await });
         poll_fn(|cx| match catch_panic(|| running.as_mut().poll(cx)) {
-            Ok(Poll::Pending) => attempt.work().handle.interest.poll_stop(cx.waker()).map(|_| None),
+            Ok(Poll::Pending) => attempt.handle().interest.poll_stop(cx.waker()).map(|_| None),
             Ok(Poll::Ready(outcome)) => Poll::Ready(Some(Ok(outcome))),
             Err(message) => Poll::Ready(Some(Err(message))),
         })

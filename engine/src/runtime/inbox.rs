@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use musher_storage::{RunKey, Timestamp};
-use musher_worker::Control;
 use parking_lot::{Condvar, Mutex};
 
 use super::host_runtime::HostRuntime;
@@ -14,23 +13,20 @@ use super::resources::Resources;
 use crate::activity::{ActivityDef, Host};
 use crate::client::Client;
 use crate::dispatch::Dispatcher;
-use crate::model::payload::Payloads;
 use crate::model::uptime::Uptime;
 use crate::model::{BROKEN, Error};
 use crate::registry::Registry;
 use crate::request::{Length, Link, Read, Request};
 use crate::service::Service;
-use crate::work::{Outcome, Report};
+use crate::work::{Outcome, Report, WorkHandle};
 use crate::workflow::Workflows;
 
 /// Input that is bounded by the work handed out, and so is never refused.
 pub(crate) enum Input {
     Report(Report),
     ForeignWake(RunKey),
-    /// The dispatcher may have work for this shard to start.
-    Dispatch,
-    /// A side lane has finished a task.
-    Lane,
+    /// The dispatcher may have work for this shard to start, or a side lane has finished a task.
+    Wake,
     /// Attempts have until this time to end.
     Shutdown(Option<Instant>),
     /// End if, by this time, no attempt is running.
@@ -59,6 +55,8 @@ struct State {
     expected_starts: Vec<Arc<str>>,
     /// Why requests are refused.
     closed: Option<Error>,
+    /// Why some workflow's turns get no thread.
+    blockage: Option<Error>,
     /// Whether the driver has panicked.
     is_broken: bool,
     /// Whether the driver has ended, so that nothing more is taken.
@@ -124,6 +122,15 @@ impl Inbox {
     pub(super) fn fail_as_broken(&self) {
         self.state.lock().is_broken = true;
         self.fail(BROKEN);
+    }
+
+    pub(super) fn set_blockage(&self, blockage: Option<Error>) {
+        self.state.lock().blockage = blockage;
+    }
+
+    /// Fails while a workflow's runs are held back by its blocked threads.
+    pub(crate) fn check_lanes(&self) -> Result<(), Error> {
+        self.state.lock().blockage.clone().map_or(Ok(()), Err)
     }
 
     pub(super) fn post_committed(&self) {
@@ -230,7 +237,9 @@ impl Link for Inbox {
     }
 
     fn health(&self) -> Result<(), Error> {
-        self.check_open().and_then(|()| self.dispatcher.health())
+        self.check_open()?;
+        self.dispatcher.health()?;
+        self.check_lanes()
     }
 }
 
@@ -243,8 +252,11 @@ impl Host for Inbox {
         Uptime::now()
     }
 
-    fn sleep(&self, control: &Arc<Control>, duration: Duration) {
-        control.wait(duration);
+    fn sleep(&self, work: Option<&Arc<WorkHandle>>, duration: Duration) {
+        match work {
+            Some(work) => _ = work.control.wait(duration),
+            None => std::thread::sleep(duration),
+        }
     }
 
     fn report(&self, report: Report) {
@@ -260,8 +272,8 @@ impl Host for Inbox {
         }
     }
 
-    fn payloads(&self) -> &Payloads {
-        &self.service.registry.payloads
+    fn registry(&self) -> &Registry {
+        &self.service.registry
     }
 
     fn activities(&self) -> &[ActivityDef] {

@@ -17,12 +17,14 @@ mod watchdog;
 mod workers;
 mod writer;
 
+#[cfg(any(feature = "postgres", feature = "sqlx"))]
+pub(crate) use driver::fresh_seed;
 pub use engine::Engine;
 pub(crate) use host_runtime::HostRuntime;
 pub(crate) use threads::{no_thread, spawn};
 #[cfg(feature = "postgres")]
 pub(crate) use {
-    driver::{Driver, fresh_seed},
+    driver::Driver,
     inbox::{Inbox, Input},
     reader::{Reader, Reads},
     resources::Resources,

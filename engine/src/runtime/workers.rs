@@ -22,7 +22,7 @@ impl Workers {
     }
 
     pub(super) fn release(&self, deferred: Deferred) {
-        deferred.written_off.iter().for_each(|work| self.pool.write_off(work));
+        deferred.written_off.iter().for_each(|work| self.pool.write_off(&work.control));
         deferred.release(|work| {
             let mut blocking = Vec::with_capacity(work.len());
             for attempt in work.into_iter().map(|work| Attempt::new(work, self.host.clone())) {

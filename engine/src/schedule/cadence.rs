@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::SignedDuration;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::time::stored_as_text;
-use super::{Cron, parse_duration};
+use super::{Cron, Custom, parse_duration};
 use crate::model::Error;
 
 /// How often a schedule ticks. It parses from a cron expression, a preset such as `@daily`, a
@@ -23,6 +24,8 @@ pub enum Cadence {
     Once,
     /// Only when triggered.
     Never,
+    /// When a [`Calendar`](super::Calendar) says. [`custom`](Self::custom) makes one.
+    Custom(Arc<Custom>),
 }
 
 impl Cadence {
@@ -67,8 +70,32 @@ impl fmt::Display for Cadence {
             }
             Self::Once => f.pad("@once"),
             Self::Never => f.pad("none"),
+            Self::Custom(custom) => f.pad(&custom.words),
         }
     }
 }
 
-stored_as_text!(Cadence);
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Text(String),
+    Custom(Arc<Custom>),
+}
+
+impl Serialize for Cadence {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Custom(custom) => Stored::Custom(custom.clone()).serialize(serializer),
+            _ => Stored::Text(self.to_string()).serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Cadence {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        match Stored::deserialize(input)? {
+            Stored::Text(text) => text.parse().map_err(serde::de::Error::custom),
+            Stored::Custom(custom) => Ok(Self::Custom(custom)),
+        }
+    }
+}

@@ -24,6 +24,7 @@
 //! workflow. It is kept by ordinary workflows and timers, so it is as durable as any run.
 
 mod cadence;
+mod calendar;
 mod cron;
 mod dates;
 mod run;
@@ -34,13 +35,16 @@ mod timetable;
 mod traps;
 
 pub use cadence::Cadence;
+pub use calendar::{Calendar, Custom, Listed, Question};
 pub use cron::Cron;
 pub use dates::Dates;
-pub use run::{RunKind, ScheduledRun, logical_date_of, run_id, schedule_of};
+pub use run::{
+    KIND_LABEL, NAME_LABEL, RunKind, ScheduledRun, logical_date_of, run_id, schedule_of,
+};
 pub use service::{
     Backfill, BackfillProgress, Cell, DryRun, Grid, Overlap, PlannedDate, Reprocess, Schedule,
     ScheduleHandle, ScheduleStatus, Trigger, within_limit,
 };
 pub use time::{Zone, parse_duration, parse_time};
-pub use timetable::{Fire, Occurrence, Timetable};
+pub use timetable::{Fire, MakeUp, Occurrence, Timetable};
 pub use traps::Trap;

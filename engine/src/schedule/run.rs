@@ -11,6 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Occurrence, Timetable, Zone};
 
+/// The label that holds a run's [`kind`](ScheduledRun::kind).
+pub const KIND_LABEL: &str = "run_kind";
+/// The label that holds a run's [`name`](ScheduledRun::name).
+pub const NAME_LABEL: &str = "run_name";
+
 /// The id of a schedule's run for a logical date, such as `sales@2021-03-07T00:00:00Z`.
 ///
 /// An id runs once, which is why a logical date does.
@@ -74,6 +79,12 @@ pub struct ScheduledRun<I = ()> {
     pub previous_run: Option<String>,
     /// Values that were given with the trigger.
     pub conf: serde_json::Map<String, serde_json::Value>,
+    /// What its trigger or its calendar called it. It is also the run's label `run_name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// What its trigger or its calendar has to tell the workflow, apart from `conf`.
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub details: serde_json::Map<String, serde_json::Value>,
     /// The schedule's input.
     pub input: I,
 }
@@ -94,6 +105,7 @@ impl ScheduledRun {
             _ if timetable.joins_ticks() => (ticks.before(date), Some(occurrence.interval_end)),
             _ => (None, ticks.after(date + reach).map(|tick| tick - reach)),
         };
+        let listed = timetable.listed().iter().find(|run| run.occurrence.logical_date == date);
         Self {
             schedule: schedule.into(),
             kind,
@@ -104,6 +116,8 @@ impl ScheduledRun {
             next_date,
             previous_run: None,
             conf: serde_json::Map::new(),
+            name: listed.and_then(|run| run.name.clone()),
+            details: listed.map(|run| run.details.clone()).unwrap_or_default(),
             input: (),
         }
     }
@@ -122,6 +136,8 @@ impl<I> ScheduledRun<I> {
             next_date: self.next_date,
             previous_run: self.previous_run.clone(),
             conf: self.conf.clone(),
+            name: self.name.clone(),
+            details: self.details.clone(),
             input,
         }
     }

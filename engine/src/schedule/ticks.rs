@@ -7,7 +7,7 @@ use musher_storage::Timestamp;
 use super::time::{INSTANT, from_jiff, to_jiff};
 use super::{Cadence, Zone};
 
-/// A rising row of instants. Fixed steps run both ways from `anchor`.
+/// A rising row of instants. Fixed steps run both ways from `anchor`. A custom cadence has none.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ticks<'a> {
     pub(super) cadence: &'a Cadence,
@@ -21,7 +21,7 @@ impl Ticks<'_> {
             Cadence::Cron(cron) => from_jiff(cron.tick_after(&self.zone.rules, to_jiff(time))?),
             Cadence::Every(step) => self.step_from(time, *step, 1),
             Cadence::Once => Some(self.anchor).filter(|tick| *tick > time),
-            Cadence::Never => None,
+            Cadence::Never | Cadence::Custom(_) => None,
         }
     }
 
@@ -40,7 +40,7 @@ impl Ticks<'_> {
             Cadence::Cron(_) => self.search_back(time),
             Cadence::Every(step) => self.step_from(time, *step, 0),
             Cadence::Once => Some(self.anchor).filter(|tick| *tick <= time),
-            Cadence::Never => None,
+            Cadence::Never | Cadence::Custom(_) => None,
         }
     }
 
@@ -56,7 +56,7 @@ impl Ticks<'_> {
                 cron.count_ticks(&self.zone.rules, to_jiff(first), to_jiff(last))
             }
             Cadence::Every(step) => (last.since(first).as_micros() / micros(*step)) as u64 + 1,
-            Cadence::Once | Cadence::Never => 1,
+            Cadence::Once | Cadence::Never | Cadence::Custom(_) => 1,
         }
     }
 

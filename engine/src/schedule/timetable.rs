@@ -11,6 +11,30 @@ use super::time::INSTANT;
 use super::{Cadence, Dates, Zone};
 use crate::model::Error;
 
+/// How late a scheduler may wake, and not have missed a tick.
+const SLACK: Duration = Duration::from_secs(5);
+
+/// What makes up for missed ticks, with [`Fire::Tick`] and no catch-up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MakeUp {
+    /// A run for the latest of them.
+    #[default]
+    Latest,
+    /// The same, but a schedule's first run is for a past tick only if that is at most this old. With
+    /// `None`, that is a tenth of the time to the next tick, and at least five minutes.
+    Recent(Option<Duration>),
+    /// For fixed steps, or `@once`: a run for the present moment, from which the steps then count.
+    Now,
+}
+
+impl MakeUp {
+    fn is_default(&self) -> bool {
+        *self == Self::Latest
+    }
+}
+
 /// When a run fires.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,6 +94,12 @@ pub struct Timetable {
     pub fire: Fire,
     /// With [`Fire::Tick`], how far a run's interval and logical date reach back from the tick.
     pub lookback: Duration,
+    /// With [`Fire::Tick`] and no catch-up, what makes up for missed ticks.
+    #[serde(default, skip_serializing_if = "MakeUp::is_default")]
+    pub make_up: MakeUp,
+    /// Words for what triggers its runs besides, such as "when sales is updated". They only print.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub also: Option<String>,
     /// Whether `start` is yet to be replaced by the time at which its schedule was first defined.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_floating: bool,
@@ -83,7 +113,19 @@ impl Timetable {
     /// out the run that was next; use [`from_now`](Self::from_now) for that.
     pub fn new(cadence: Cadence, start: Timestamp) -> Self {
         let (zone, fire, lookback) = (Zone::utc(), Fire::End, Duration::ZERO);
-        Self { cadence, zone, start, end: None, catchup: true, fire, lookback, is_floating: false }
+        let (end, make_up, also, is_floating) = (None, MakeUp::Latest, None, false);
+        Self {
+            cadence,
+            zone,
+            start,
+            end,
+            catchup: true,
+            fire,
+            lookback,
+            make_up,
+            also,
+            is_floating,
+        }
     }
 
     /// Like [`new`](Self::new), starting when its schedule is first defined. Defining the schedule
@@ -92,10 +134,14 @@ impl Timetable {
         Self { is_floating: true, ..Self::new(cadence, Timestamp::now()) }
     }
 
-    /// Fixes the start of a timetable [from now](Self::from_now), which takes the place of `earlier`.
+    /// Takes the place of `earlier`. This fixes the start of a timetable [from now](Self::from_now),
+    /// and one that is otherwise the same keeps its listed runs.
     pub(super) fn anchor(&mut self, earlier: &Self, now: Timestamp) {
         if std::mem::take(&mut self.is_floating) {
             self.start = if earlier.is_floating { now } else { earlier.start };
+        }
+        if self.custom().is_some() && *self == earlier.listing(Vec::new()) {
+            self.clone_from(earlier);
         }
     }
 
@@ -123,9 +169,15 @@ impl Timetable {
     pub fn lookback(self, lookback: Duration) -> Self {
         Self { lookback, ..self }
     }
+
+    /// With [`Fire::Tick`] and no catch-up, chooses what makes up for missed ticks.
+    pub fn make_up(self, make_up: MakeUp) -> Self {
+        Self { make_up, ..self }
+    }
 }
 
-/// Arithmetic. `last` is the latest run that the schedule has made, if any.
+/// Arithmetic. `last` is the latest run that the schedule has made, if any. A custom timetable has
+/// to [`consult`](Self::consult) its calendar first.
 impl Timetable {
     /// The run after `last`, whether or not it is due by `now`.
     pub fn next(&self, last: Option<Occurrence>, now: Timestamp) -> Option<Occurrence> {
@@ -134,6 +186,9 @@ impl Timetable {
 
     /// Every run after `last`, for a scheduler that looks at `now` and keeps up from then on.
     pub fn upcoming(&self, last: Option<Occurrence>, now: Timestamp) -> Dates<'_> {
+        if self.custom().is_some() {
+            return Dates::listing(self, self.listed_after(last));
+        }
         Dates::new(self, self.next_tick(last, now), self.end.unwrap_or(Timestamp::MAX))
     }
 
@@ -161,6 +216,9 @@ impl Timetable {
                 format!("the backfill ends at {to}, before it begins at {from}; swap them");
             return Err(Error::Invalid(problem));
         }
+        if self.custom().is_some() {
+            return Ok(Dates::listing(self, self.listed()).due_by(now - INSTANT));
+        }
         let (from, to) = (from + self.reach(), to + self.reach());
         Ok(Dates::new(self, self.ticks(from).at_or_after(from), to).due_by(now - INSTANT))
     }
@@ -174,6 +232,12 @@ impl Timetable {
         last: Option<Occurrence>,
         now: Timestamp,
     ) -> Dates<'_> {
+        if self.custom().is_some() {
+            let listed = self.listed();
+            let listed = &listed[..listed.partition_point(|run| run.occurrence.logical_date <= to)];
+            let first = listed.partition_point(|run| run.occurrence.logical_date < from);
+            return Dates::listing(self, &listed[first..]);
+        }
         let ticks = self.ticks(self.next_tick(last, now).unwrap_or(self.start));
         Dates::new(self, ticks.at_or_after(from + self.reach()), to + self.reach())
     }
@@ -185,8 +249,10 @@ impl Timetable {
             let end = ticks.at_or_before(logical_date).filter(|_| self.joins_ticks())?;
             Some((ticks.before(end)?, end))
         };
+        let listed = self.listed().first().map(|run| run.occurrence);
+        let listed = listed.map(|run| (run.interval_start, run.interval_end));
         let (interval_start, interval_end) =
-            complete().unwrap_or((logical_date - self.reach(), logical_date));
+            complete().or(listed).unwrap_or((logical_date - self.reach(), logical_date));
         Occurrence { logical_date, interval_start, interval_end, run_after: logical_date }
     }
 
@@ -199,8 +265,32 @@ impl Timetable {
             Some(last) => Some(self.tick_following(last)?),
             None => None,
         };
-        let latest_due = if self.catchup { None } else { self.latest_due_tick(now) };
-        Some(first).max(following).max(latest_due)
+        let next = following.map_or(first, |following| following.max(first));
+        if self.catchup {
+            return Some(next);
+        }
+        let made_up = match self.make_up {
+            _ if self.joins_ticks() => self.latest_due_tick(now),
+            MakeUp::Recent(age) if last.is_none() => self.recent_or_next_tick(age, now),
+            MakeUp::Now if !matches!(self.cadence, Cadence::Cron(_)) => {
+                let is_passed = self.ticks(next).after(next).is_some_and(|tick| tick <= now);
+                Some(now).filter(|_| is_passed || next + SLACK < now)
+            }
+            _ => self.latest_due_tick(now),
+        };
+        Some(next).max(made_up)
+    }
+
+    fn recent_or_next_tick(&self, age: Option<Duration>, now: Timestamp) -> Option<Timestamp> {
+        let ticks = self.ticks(self.start);
+        let (past, next) = (ticks.at_or_before(now)?, ticks.at_or_after(now)?);
+        let age = age.unwrap_or((next.since(past) / 10).max(Duration::from_secs(300)));
+        Some(if now.since(past) <= age.max(SLACK) { past } else { next })
+    }
+
+    /// Whether its dates depend on when its scheduler happens to look.
+    pub(super) fn is_adrift(&self) -> bool {
+        self.make_up == MakeUp::Now && !self.catchup && !self.joins_ticks()
     }
 
     /// After an edit, `last` may end between two ticks. Then the next run overlaps it rather than
@@ -243,9 +333,16 @@ impl Timetable {
 impl fmt::Display for Timetable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let start = self.zone.format(self.start);
+        match &self.also {
+            Some(also) if self.cadence == Cadence::Never => return f.write_str(also),
+            Some(also) => write!(f, "{also}, and ")?,
+            None => {}
+        }
         match &self.cadence {
             Cadence::Cron(cron) => write!(f, "{} ({})", cron.in_words(), self.zone)?,
             Cadence::Every(_) => write!(f, "every {}", self.cadence)?,
+            Cadence::Custom(_) => write!(f, "{}", self.cadence)?,
+            Cadence::Once if self.is_adrift() => return write!(f, "once, as soon as possible"),
             Cadence::Once => return write!(f, "once, at {start}"),
             Cadence::Never => return write!(f, "only when triggered"),
         }

@@ -84,7 +84,8 @@ impl Timetable {
     }
 
     fn never_runs(&self, now: Timestamp) -> Option<String> {
-        let end = self.end.filter(|_| self.cadence != Cadence::Never)?;
+        let end =
+            self.end.filter(|_| !matches!(self.cadence, Cadence::Never | Cadence::Custom(_)))?;
         let remedy = match self.clone().catchup(true).next(None, now) {
             _ if self.next(None, now).is_some() => return None,
             Some(_) => "it has passed and catch-up is off; turn catch-up on, or backfill",

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use lru::LruCache;
 use musher_storage::{Partition, RunKey, Status, Summary, Timestamp};
 
+use super::queued::{QueuedRun, QueuedRuns};
 use super::timers::{Filed, Timers};
 use crate::commit::{Log, ValueIndex};
+use crate::dispatch::{Change, ShardDispatch};
 use crate::model::budget::{Budget, SHARES};
 use crate::model::maps::{SerialHasher, SerialMap};
 use crate::model::{Error, Event, EventKind, Start, invariant};
@@ -28,6 +30,8 @@ pub(super) struct CachedRun {
     size: Size,
     /// Its messages numbered below this have been posted.
     pub(super) posted: u32,
+    /// How many pages its streams have, once that has been needed.
+    pub(super) pages: Option<u32>,
     /// Whether it waits for the executor.
     is_in_line: bool,
     is_recent: bool,
@@ -48,6 +52,7 @@ struct Size {
 /// A run is taken out of here while it is worked on, and put back afterwards.
 pub(super) struct RunCache {
     runs: SerialMap<RunKey, Box<CachedRun>>,
+    queued: QueuedRuns,
     /// The runs that this process created, which the store's index may not know yet.
     created: HashMap<Arc<str>, RunKey>,
     /// The open runs within the budget, by when their code last ran. The others leave as soon as they are idle.
@@ -70,7 +75,7 @@ pub(super) struct RunCache {
 
 impl CachedRun {
     fn new(run: Run, values: ValueIndex, events: Vec<Event>) -> Box<Self> {
-        let (size, posted, is_in_line, is_recent, last_commit, summarised, filed) =
+        let (size, posted, pages, is_in_line, is_recent, last_commit, summarised, filed) =
             Default::default();
         let state = RunState::new(run, events);
         Box::new(Self {
@@ -78,6 +83,7 @@ impl CachedRun {
             values,
             size,
             posted,
+            pages,
             is_in_line,
             is_recent,
             last_commit,
@@ -106,6 +112,7 @@ impl RunCache {
         let shards = if is_partition { Partition::all().count() } else { 1 };
         Self {
             runs: SerialMap::default(),
+            queued: QueuedRuns::new(registry.budget.clone()),
             created: HashMap::new(),
             recent: LruCache::unbounded_with_hasher(BuildHasherDefault::new()),
             recent_max: registry.limits.resident_runs,
@@ -127,7 +134,30 @@ impl RunCache {
         CachedRun::new(run, ValueIndex::default(), Vec::new())
     }
 
-    pub(super) fn load(&mut self, key: RunKey, log: &mut Log) -> Result<Box<CachedRun>, Error> {
+    /// A run that left while its calls waited gets their tickets back or, if it cannot be read as it
+    /// was left, gives them up.
+    pub(super) fn load(
+        &mut self,
+        key: RunKey,
+        log: &mut Log,
+        dispatch: &mut ShardDispatch,
+    ) -> Result<Box<CachedRun>, Error> {
+        let mut loaded = self.read(key, log);
+        match (self.queued.remove(key), &mut loaded) {
+            (Some(queued), Ok(run)) if run.state.length == queued.length => {
+                run.state.restore_calls(&queued.calls);
+                run.filed = queued.filed;
+            }
+            (Some(mut queued), _) => {
+                dispatch.extend(queued.calls.iter().map(|call| Change::Leave(call.ticket)));
+                self.timers.refile(key, &mut queued.filed, Filed::default());
+            }
+            (None, _) => {}
+        }
+        loaded
+    }
+
+    fn read(&mut self, key: RunKey, log: &mut Log) -> Result<Box<CachedRun>, Error> {
         let summary = log.summary(key)?.ok_or_else(|| Error::NotFound(format!("#{key}")))?;
         let mut events = log.durable_history(key)?;
         let values = ValueIndex::of(&mut events);
@@ -188,6 +218,11 @@ impl RunCache {
                 && self.recent.len() > 1)
     }
 
+    /// Runs whose calls wait will soon be needed, so they stay until they crowd out futures.
+    fn is_short_of_memory(&self) -> bool {
+        self.budget.spent() > self.budget_bytes - self.budget_bytes / SHARES
+    }
+
     fn recount(&mut self, old: Size, new: Size) {
         if old != new {
             self.budget.recount(old.total, new.total);
@@ -197,14 +232,22 @@ impl RunCache {
 
     /// Lets a run go if the budget does not keep it and the store has all there is to know.
     fn evict_if_idle(&mut self, key: RunKey, log: &Log) {
-        let is_idle = |run: &CachedRun| !(run.is_recent || run.is_in_line || run.state.is_active());
+        let is_idle = |run: &CachedRun| {
+            !(run.is_recent || run.is_in_line || run.state.is_active())
+                && (!run.state.is_busy() || self.is_short_of_memory())
+        };
         let Some(run) = self.runs.get(&key).filter(|run| is_idle(run)) else { return };
         if !log.is_durable(run.last_commit) {
             self.leaving.push(key);
         } else if let Some(mut run) = self.runs.remove(&key) {
-            self.timers.refile(key, &mut run.filed, Filed::default());
             self.recount(run.size, Size::default());
-            run.state.wake_at().into_iter().for_each(|time| self.timers.window.add((time, key)));
+            if run.state.is_busy() {
+                let (calls, length) = (run.state.waiting_calls().collect(), run.state.length);
+                self.queued.insert(key, QueuedRun { calls, filed: run.filed, length });
+            } else {
+                self.timers.refile(key, &mut run.filed, Filed::default());
+                run.state.wake_at().into_iter().for_each(|at| self.timers.window.add((at, key)));
+            }
             if self.created.get(&run.state.id) == Some(&key) {
                 self.created.remove(&run.state.id);
             }
@@ -223,8 +266,11 @@ impl RunCache {
         }
     }
 
-    pub(super) fn touched(&self) -> &[RunKey] {
-        &self.touched
+    pub(super) fn for_each_touched(&mut self, mut visit: impl FnMut(&mut CachedRun)) {
+        for key in &self.touched {
+            let run = invariant(self.runs.get_mut(key), "a run stays until it is durable");
+            visit(run);
+        }
     }
 
     /// Gives each summary that the commit changes, and whether its status is new.
@@ -271,6 +317,15 @@ impl RunCache {
         self.runs.get(&key).map(|run| &run.state)
     }
 
+    pub(super) fn get_mut(&mut self, key: RunKey) -> Option<&mut CachedRun> {
+        self.runs.get_mut(&key).map(|run| &mut **run)
+    }
+
+    /// Whether it has left memory while its calls wait for their turn.
+    pub(super) fn is_queued(&self, key: RunKey) -> bool {
+        self.queued.contains(key)
+    }
+
     /// All work that is out, with its run and its serial, in order.
     pub(super) fn work_out(&self) -> Vec<(RunKey, u64, Arc<WorkHandle>)> {
         let mut work = Vec::new();
@@ -283,7 +338,9 @@ impl RunCache {
 
     /// Takes in the next page of the store's wake index, if it is wanted.
     pub(super) fn fill_wake_window(&mut self, log: &mut Log) -> bool {
-        self.timers.window.fill(log, |key| self.runs.contains_key(&key))
+        self.timers
+            .window
+            .fill(log, |key| self.runs.contains_key(&key) || self.queued.contains(key))
     }
 
     pub(super) fn look_ahead(&self, mut ids: Vec<Arc<str>>, log: &mut Log) {

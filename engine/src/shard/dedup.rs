@@ -13,8 +13,14 @@ use super::Shard;
 use crate::commit::Log;
 use crate::model::request_keys::{self, KeyedMessage};
 use crate::model::{Error, Event, EventKind, Payload};
-use crate::projection::{Message, Run, RunInfo};
+use crate::projection::{Message, Run, RunInfo, Target};
 use crate::run::{Asked, NewSignal, carried_to};
+
+/// What has become of an update that is now repeated.
+pub(super) enum Earlier {
+    Answered(Box<Result<Payload, Error>>),
+    Unanswered { run: RunKey, position: u32 },
+}
 
 /// Marked calls.
 impl Shard {
@@ -59,7 +65,12 @@ impl Shard {
         let mut events = self.cache.history(taker, &mut self.log)?;
         let repeat = KeyedMessage { kind: "signal", name: &signal.name, value: &signal.value };
         let mut position = self.find_original(id, &events, key, repeat)?;
-        while let Some((next, index)) = carried_to(id, &events, position)? {
+        let mut holder = taker;
+        while let Some((next, index)) = match carried_to(id, &events, position) {
+            Err(Error::WrongStatus { .. }) if self.is_rewound(holder)? => None,
+            carried => carried?,
+        } {
+            holder = next;
             events = self.cache.history(next, &mut self.log)?;
             let is_signal = |event: &Event| matches!(event.kind, EventKind::SignalReceived { .. });
             let mut signals = (0..).zip(&events).filter(|(_, event)| is_signal(event));
@@ -69,26 +80,29 @@ impl Shard {
         Ok(Some(taker))
     }
 
-    /// The answer that this update got before, under its key.
-    pub(super) fn earlier_answer(
+    /// Whether a run that has ended goes on as a later one, which then has all its signals.
+    fn is_rewound(&mut self, key: RunKey) -> Result<bool, Error> {
+        let Some(run) = self.cache.info(Some(key), &mut self.log)? else { return Ok(false) };
+        Ok(self.resolve(&Target { id: run.id.into(), origin: Some(run.origin) })? != key)
+    }
+
+    /// Finds the update that came under this one's key.
+    pub(super) fn earlier_update(
         &mut self,
         id: &Arc<str>,
         asked: &Asked,
-    ) -> Result<Option<Payload>, Error> {
+    ) -> Result<Option<Earlier>, Error> {
         let Some(key) = &asked.request_key else { return Ok(None) };
         let Some(taker) = self.log.receipt(id, key)? else { return Ok(None) };
         let events = self.cache.history(taker, &mut self.log)?;
         let repeat =
             KeyedMessage { kind: "update", name: &asked.probe.name, value: &asked.probe.input };
         let accepted = self.find_original(id, &events, key, repeat)?;
-        let answer = events.into_iter().find_map(|event| match event.kind {
-            EventKind::UpdateAnswered { update, output } if update == accepted => Some(output),
-            _ => None,
-        });
-        if answer.is_some() {
-            return Ok(answer);
-        }
-        self.with_run(taker, |txn| Err(txn.run.hindrance("answer the update")))
+        let mut answers = events.iter().filter_map(|event| event.kind.update_answer());
+        Ok(Some(match answers.find(|(update, _)| *update == accepted) {
+            Some((_, answer)) => Earlier::Answered(Box::new(answer)),
+            None => Earlier::Unanswered { run: taker, position: accepted },
+        }))
     }
 
     /// The position of the message that came under this key, unless it differs from its repeat.

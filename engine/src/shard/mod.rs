@@ -13,16 +13,20 @@
 //! A shard never writes to the store. It does read it, to bring a run into memory.
 
 mod cache;
+mod copies;
 mod dedup;
 mod delivery;
 mod observers;
 mod outbox;
 mod partition;
+mod places;
+mod queued;
 mod recovery;
 mod requests;
 mod retention;
 mod starts;
 mod steps;
+mod streams;
 mod timers;
 mod transactions;
 mod turns;
@@ -31,7 +35,7 @@ mod work;
 
 use std::sync::Arc;
 
-use musher_storage::{RunKey, Store, Timestamp};
+use musher_storage::{Partition, RunKey, Store, Timestamp};
 use musher_worker::StopReason;
 
 pub(crate) use self::observers::Subscriber;
@@ -39,8 +43,9 @@ pub(crate) use self::observers::Subscriber;
 pub(crate) use self::outbox::Delivery;
 pub(crate) use self::partition::Notice;
 pub(crate) use self::starts::{Begin, NewRun, Started};
+pub(crate) use self::streams::Extent;
 use crate::commit::{Commit, Deferred, Log};
-use crate::dispatch::{Admission, ShardDispatch};
+use crate::dispatch::{Admission, RunLimiter, ShardDispatch};
 use crate::meters::Meters;
 use crate::model::Error;
 use crate::model::seed::Seed;
@@ -60,6 +65,9 @@ pub(crate) struct Shard {
     turns: turns::Turns,
     effects: Effects,
     dispatch: ShardDispatch,
+    places: places::Places,
+    /// Only one shard of a store has it.
+    run_limiter: Option<RunLimiter>,
     work: work::WorkWatch,
     outbox: outbox::Outbox,
     observers: observers::Observers,
@@ -91,7 +99,20 @@ impl Shard {
         if partition.is_none() {
             dispatch.restore_openings(openings);
         }
+        let partitions = match partition {
+            None if !registry.is_offline() && !registry.queues.is_empty() => Some(1),
+            Some(Partition::FIRST) => Some(Partition::COUNT),
+            _ => None,
+        };
+        let run_limiter =
+            partitions.map(|count| RunLimiter::new(lease.epoch, &registry.queues, count, openings));
+        let mut places = places::Places::new(partition, lease.epoch);
+        if partitions == Some(1) {
+            places.follow(lease.epoch, &registry, &log);
+        }
         Ok(Self {
+            places,
+            run_limiter,
             clock: Clock { now, uptime: Uptime::default() },
             seed,
             next_key: lease.next_key,
@@ -103,7 +124,9 @@ impl Shard {
             work: work::WorkWatch::default(),
             outbox: outbox::Outbox::default(),
             observers: observers::Observers::default(),
-            partition: partition.map(|it| partition::PartitionLink::new(it, lease.epoch, openings)),
+            partition: partition.map(|it| {
+                partition::PartitionLink::new(it, lease.epoch, openings, &registry.queues)
+            }),
             recovery,
             retention: retention::Retention::new(&registry, now),
             meters: Meters::new(&registry),
@@ -152,6 +175,7 @@ impl Shard {
                 | self.wake_run()
                 | self.deliver_message()
                 | self.retry_stalled()
+                | self.admit_run()
                 | self.purge_some()
     }
 
@@ -168,6 +192,8 @@ impl Shard {
             self.cache.timers.next_call_alarm().map(|(time, _)| time_of_day(time)),
             self.next_wake().map(|(time, _)| time),
             self.retention.next_sweep(&self.log),
+            self.places.has_work(self.has_room_for_runs(), &self.log).then_some(now),
+            self.run_limiter.as_ref().and_then(|limiter| limiter.next_admission(now)),
             match &self.partition {
                 Some(partition) => partition.awaited_opening(now),
                 None => self.dispatch.awaited_opening(now),
@@ -187,6 +213,11 @@ impl Shard {
         }
         if !is_writing {
             self.start_assigned_work();
+            // Work that was no longer needed gives its slot back, with no commit to prompt a look.
+            while self.dispatch.has_changes() {
+                self.dispatch.assign(self.admission(), self.clock.now);
+                self.start_assigned_work();
+            }
         }
         self.settle_limits();
         if is_writing {
@@ -211,8 +242,8 @@ impl Shard {
     /// Writes the summaries that this commit changes, and tells those who are watching.
     fn summarise(&mut self) {
         let mut changes = Vec::new();
-        for &key in self.cache.touched() {
-            self.observers.notify_watchers(key, &mut self.log);
+        if self.observers.has_watchers() {
+            self.cache.for_each_touched(|run| self.observers.notify_watchers(run, &mut self.log));
         }
         self.cache.summarise(|summary, has_new_status| {
             if has_new_status {

@@ -1,12 +1,14 @@
 //! What the partitions of a group tell each other.
 
-use musher_storage::{Partition, Timestamp};
+use std::collections::BTreeMap;
+
+use musher_storage::{Partition, RunKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::outbox::Envelope;
-use super::recovery::Recovery;
-use crate::commit::{AfterCommit, Log};
-use crate::dispatch::{Claims, Limiter, Openings, ShardDispatch};
+use super::outbox::{Delivery, Envelope};
+use crate::commit::{AfterCommit, Log, Responder};
+use crate::dispatch::{Claims, Limiter, Openings, ShardDispatch, Standings};
+use crate::model::Queue;
 
 /// Each may come more than once, but in order. Two releases may run side by side, so its encoding
 /// may gain variants at its end, and nothing else.
@@ -23,27 +25,45 @@ pub(crate) enum Notice {
         epoch: u64,
         claim: u64,
     },
+    Standings(Standings),
+    Admit {
+        limiter: u64,
+        epoch: u64,
+        runs: Vec<RunKey>,
+    },
 }
+
+/// A message is answered with its delivery, once that is durable, and any other notice at once.
+pub(crate) type NoticeResponder = Responder<Option<Delivery>>;
 
 /// One partition's end of that.
 pub(super) struct PartitionLink {
     pub(super) partition: Partition,
-    epoch: u64,
+    pub(super) epoch: u64,
     unsent: AfterCommit<(Partition, Notice)>,
     limiter: Option<Limiter>,
+    grants: Vec<(Partition, Notice)>,
+    /// Children's results, by the parent and number of the start that each has overtaken.
+    pub(super) early_results: BTreeMap<(RunKey, u32), Vec<(Envelope, NoticeResponder)>>,
 }
 
 impl PartitionLink {
-    pub(super) fn new(partition: Partition, epoch: u64, openings: &Openings) -> Self {
-        let mut link = Self { partition, epoch, unsent: AfterCommit::default(), limiter: None };
+    pub(super) fn new(
+        partition: Partition,
+        epoch: u64,
+        openings: &Openings,
+        queues: &[Queue],
+    ) -> Self {
+        let (unsent, limiter, grants, early_results) = Default::default();
+        let mut link = Self { partition, epoch, unsent, limiter, grants, early_results };
         if partition == Partition::FIRST {
-            link.limiter = Some(Limiter::new(epoch, openings.clone()));
+            link.limiter = Some(Limiter::new(epoch, openings.clone(), queues));
             Partition::all().for_each(|to| link.announce_limiter(to));
         }
         link
     }
 
-    fn announce_limiter(&mut self, to: Partition) {
+    pub(super) fn announce_limiter(&mut self, to: Partition) {
         self.unsent.push_ready((to, Notice::NewLimiter { limiter: self.epoch }));
     }
 
@@ -59,14 +79,22 @@ impl PartitionLink {
         }
     }
 
-    /// A grant waits until the rate that it has used up is stored, for the next limiter's sake.
-    pub(super) fn grant_permits(&mut self, now: Timestamp, recovery: &mut Recovery, log: &mut Log) {
-        let Some(limiter) = &mut self.limiter else { return };
-        let grants = limiter.grant(now);
-        recovery.note_openings(limiter.openings(), log);
-        for (to, epoch, claim) in grants {
-            self.unsent.push(log, (to, Notice::Grant { limiter: self.epoch, epoch, claim }));
+    /// Gives where the rates then stand, if it has the limiter.
+    pub(super) fn grant_permits(&mut self, now: Timestamp) -> Option<Openings> {
+        let limiter = self.limiter.as_mut()?;
+        for (to, epoch, claim) in limiter.grant(now) {
+            self.grants.push((to, Notice::Grant { limiter: self.epoch, epoch, claim }));
         }
+        Some(limiter.openings())
+    }
+
+    pub(super) fn admit(&mut self, to: Partition, epoch: u64, runs: Vec<RunKey>) {
+        self.grants.push((to, Notice::Admit { limiter: self.epoch, epoch, runs }));
+    }
+
+    /// A grant waits until the rate that it has used up is stored, for the next limiter's sake.
+    pub(super) fn send_grants(&mut self, log: &Log) {
+        self.grants.drain(..).for_each(|grant| self.unsent.push(log, grant));
     }
 
     pub(super) fn take_durable(&mut self, log: &Log) -> Vec<(Partition, Notice)> {
@@ -77,26 +105,9 @@ impl PartitionLink {
         self.limiter.as_ref()?.awaited_opening(now)
     }
 
-    /// Gives back a message, which is for a run.
-    pub(super) fn hear(
-        &mut self,
-        notice: Notice,
-        dispatch: &mut ShardDispatch,
-        now: Timestamp,
-    ) -> Option<Envelope> {
-        match notice {
-            Notice::Message(envelope) => return Some(envelope),
-            Notice::Claims(claims) => {
-                if let Err(uninformed) = self.limiter.as_mut()?.hear(claims, now) {
-                    self.announce_limiter(uninformed);
-                }
-            }
-            Notice::NewLimiter { limiter } => dispatch.follow_limiter(limiter),
-            Notice::Grant { limiter, epoch, claim } if epoch == self.epoch => {
-                dispatch.take_grant(limiter, claim)
-            }
-            Notice::Grant { .. } => {}
+    pub(super) fn hear_claims(&mut self, claims: Claims, now: Timestamp) {
+        if let Some(Err(uninformed)) = self.limiter.as_mut().map(|it| it.hear(claims, now)) {
+            self.announce_limiter(uninformed);
         }
-        None
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use musher_storage::RunKey;
 
+use super::dedup::Earlier;
+use super::observers::Awaited;
 use super::{Shard, Subscriber};
 use crate::commit::Responder;
 use crate::model::{Error, Event, EventKind, Failure, Payload};
@@ -31,10 +33,15 @@ impl Shard {
 
     pub(super) fn ask_now(&mut self, target: &Target, asked: Asked) {
         let online = self.registry.check_online("answer a query or an update");
-        if let Some(answer) =
-            online.and_then(|()| self.earlier_answer(&target.id, &asked)).transpose()
-        {
-            return self.log.reply_value(asked.responder, answer);
+        match online.and_then(|()| self.earlier_update(&target.id, &asked)) {
+            Ok(None) => {}
+            Ok(Some(Earlier::Answered(answer))) => {
+                return self.log.reply_value(asked.responder, *answer);
+            }
+            Ok(Some(Earlier::Unanswered { run, position })) => {
+                return self.update(run, |txn| txn.await_update(position, asked.responder));
+            }
+            Err(error) => return self.reply(asked.responder, Err(error)),
         }
         let mut unplaced = Some(asked);
         let placed = self.with_target(target, |txn| Ok(unplaced.take().map(|it| txn.ask(it))));
@@ -96,7 +103,7 @@ impl Shard {
     /// Answers once the run's history is longer than `length`, or cannot grow.
     pub(crate) fn watch(&mut self, key: RunKey, length: u32, responder: Responder<()>) {
         match self.has_more_events(key, length) {
-            Ok(false) => self.observers.add_watcher(key, responder),
+            Ok(false) => self.observers.add_watcher(key, Awaited::Event(length, responder)),
             has_more => self.reply(responder, has_more.map(drop)),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use musher_storage::{Receipt, RunKey, Status, Timestamp};
+use musher_storage::{Receipt, RunKey, Status, Summary, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Shard;
@@ -12,7 +12,7 @@ use crate::model::seed::{Purpose, Seed};
 use crate::model::start::Edition;
 use crate::model::{Error, Event, EventKind, Parent, Payload, Reuse, Start, request_keys};
 use crate::projection::{Run, RunInfo, Target};
-use crate::run::{NewSignal, RunTxn, history_before};
+use crate::run::{NewSignal, RunTxn};
 use crate::workflow::Continuation;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -159,18 +159,18 @@ impl Shard {
         Err(Error::conflict(&*new.id, "of the same workflow with a different input"))
     }
 
-    fn newest(&mut self, id: &str) -> Result<Option<RunInfo>, Error> {
+    pub(super) fn newest(&mut self, id: &str) -> Result<Option<RunInfo>, Error> {
         self.cache.newest(id, &mut self.log)?.map(RunInfo::decode).transpose()
     }
 
     fn create(&mut self, new: NewRun, parent: Option<Parent>, previous: Option<RunKey>) -> RunKey {
         // A signal is there for the code's first look. Under overload, a new run waits on disk.
         let is_overloaded = self.cache.timers.busy_runs >= self.registry.limits.busy_runs;
-        let now = self.clock.now;
+        let (now, is_queued) = (self.clock.now, new.labels.contains_key(Summary::QUEUE));
         let not_before = match new.begin {
             Some(Begin::After(delay)) => Some(now + delay),
             Some(Begin::At(time)) => Some(time.max(now)),
-            None => (is_overloaded || new.signal.is_some()).then_some(now),
+            None => (is_overloaded || is_queued || new.signal.is_some()).then_some(now),
         };
         let timeout = new.timeout.or_else(|| self.registry.workflows.get(&*new.workflow)?.timeout);
         let start = Start {
@@ -188,11 +188,10 @@ impl Shard {
             secret: None,
         };
         self.begin_history(new.id, start, now, |txn| {
-            if let Some(signal) = new.signal {
-                txn.record((*signal).into());
-                if !is_overloaded {
-                    txn.fire_timer();
-                }
+            let is_due = is_queued || (new.signal.is_some() && !is_overloaded);
+            new.signal.into_iter().for_each(|signal| txn.record((*signal).into()));
+            if is_due {
+                txn.fire_timer();
             }
         })
     }
@@ -200,6 +199,10 @@ impl Shard {
     /// Both runs have the same id, so they always live together and can share a commit. The new
     /// one begins on a later step, or a workflow that only continues would never yield.
     pub(super) fn continue_as_new(&mut self, run: &Run, next: Continuation) {
+        let is_signal = |event: &EventKind| matches!(event, EventKind::SignalReceived { .. });
+        let is_over =
+            self.registry.workflows.get(&*next.workflow).is_some_and(|it| it.ends_when_idle)
+                && !next.carried.iter().any(is_signal);
         let start = Start {
             workflow: next.workflow,
             input: next.input,
@@ -214,35 +217,10 @@ impl Shard {
         self.begin_history(run.id.clone(), start, run.last_at, |txn| {
             next.carried.into_iter().for_each(|event| txn.record(event));
             txn.distrust_signals_so_far();
+            if is_over {
+                txn.end_unbegun();
+            }
         });
-    }
-
-    /// Starts a run whose history is a copy of another's events before position `length`.
-    pub(crate) fn fork(
-        &mut self,
-        source: &Target,
-        length: u32,
-        id: Arc<str>,
-    ) -> Result<RunKey, Error> {
-        if self.newest(&id)?.is_some() {
-            return Err(Error::conflict(&*id, "already"));
-        }
-        self.log.check_room()?;
-        if self.holds(&source.id) {
-            self.with_target(source, |_| Ok(()))?;
-        }
-        let key = self.cache.resolve(source, &mut self.log)?.key;
-        let events = self.cache.history(key, &mut self.log)?;
-        let mut events =
-            history_before(&Run::fold(key, source.id.clone(), &events)?, events, length)?;
-        self.log.copy_values(&mut events, key, self.coming_key())?;
-        let then = Run::fold(key, source.id.clone(), &events)?;
-        let deadline = then.start.deadline.map(|it| self.clock.now + it.since(then.started_at));
-        let start = Start { deadline, parent: None, previous: None, origin: None, ..then.start };
-        let at = events[0].at;
-        let copy =
-            |txn: &mut RunTxn<'_>| txn.copy_history(source.id.clone(), events.into_iter().skip(1));
-        Ok(self.begin_history(id, start, at, copy))
     }
 
     fn next_seed(&self) -> Seed {
@@ -250,7 +228,7 @@ impl Shard {
     }
 
     /// Makes a run under the next key, with a secret of its own, and applies a first rule to it.
-    fn begin_history(
+    pub(super) fn begin_history(
         &mut self,
         id: Arc<str>,
         mut start: Start,

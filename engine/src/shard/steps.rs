@@ -13,10 +13,12 @@ impl Shard {
         for decision in self.dispatch.take_decisions() {
             match decision {
                 Decision::Start { work, is_surplus } => {
-                    self.update_cached(work.call.run, |txn| txn.start_work(work));
+                    self.update_ticket_holder(work.call.run, |txn| txn.start_work(work));
                     self.work.add_surplus(is_surplus.then_some(work));
                 }
-                Decision::Hold(call) => self.update_cached(call.run, |txn| txn.note_held(call.op)),
+                Decision::Hold(call) => {
+                    self.update_ticket_holder(call.run, |txn| txn.note_held(call.op))
+                }
             }
         }
     }
@@ -62,8 +64,12 @@ impl Shard {
 /// Timers and retention.
 impl Shard {
     pub(super) fn next_wake(&self) -> Option<Wake> {
+        self.cache.timers.next_wake(self.has_room_for_runs())
+    }
+
+    pub(super) fn has_room_for_runs(&self) -> bool {
         let is_too_busy = self.cache.timers.busy_runs * 5 >= self.registry.limits.busy_runs * 4;
-        self.cache.timers.next_wake(!is_too_busy && !self.dispatch.is_draining())
+        !is_too_busy && !self.dispatch.is_draining()
     }
 
     /// Attends to the run whose time came first, if any has.
@@ -77,6 +83,14 @@ impl Shard {
         self.cache.timers.window.remove(wake);
         self.update(wake.1, |txn| _ = txn.fire_timer());
         true
+    }
+
+    pub(super) fn admit_run(&mut self) -> bool {
+        if self.places.list_some(&self.cache, &mut self.log) {
+            return true;
+        }
+        let run = self.places.next_admitted(self.has_room_for_runs());
+        run.map(|run| self.update(run, |txn| txn.admit())).is_some()
     }
 
     pub(super) fn purge_some(&mut self) -> bool {

@@ -11,16 +11,16 @@ use crate::run::RunState;
 
 #[derive(Default)]
 pub(super) struct Timers {
-    /// For the runs that are not cached.
+    /// For the runs that are neither cached nor [queued](super::queued).
     pub(super) window: WakeWindow,
-    /// How many cached runs have work in hand.
+    /// How many of the others have work in hand.
     pub(super) busy_runs: usize,
     of_busy_runs: BTreeSet<Wake>,
     of_idle_runs: BTreeSet<Wake>,
     call_alarms: BTreeSet<(Uptime, RunKey)>,
 }
 
-/// How a cached run is counted here.
+/// How a cached or queued run is counted here.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Filed {
     is_busy: bool,

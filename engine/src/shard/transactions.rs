@@ -7,6 +7,7 @@ use super::cache::CachedRun;
 use super::work::write_off;
 use crate::commit::{Log, ValueIndex};
 use crate::meters::Meters;
+use crate::model::stream::pages_of;
 use crate::model::{Error, Event};
 use crate::projection::{Run, Target};
 use crate::run::{Effect, Journal, RunTxn};
@@ -65,6 +66,15 @@ impl Shard {
         }
     }
 
+    /// For a rule about a ticket. A run that has left memory without any is not loaded for it.
+    pub(super) fn update_ticket_holder(&mut self, key: RunKey, rule: impl FnOnce(&mut RunTxn<'_>)) {
+        if self.cache.is_queued(key) {
+            self.update(key, rule)
+        } else {
+            self.update_cached(key, rule)
+        }
+    }
+
     /// For a request, which takes its place after whatever was already due.
     pub(crate) fn with_target<T>(
         &mut self,
@@ -79,7 +89,7 @@ impl Shard {
     }
 
     fn load(&mut self, key: RunKey) -> Result<Box<CachedRun>, Error> {
-        let mut run = self.cache.load(key, &mut self.log)?;
+        let mut run = self.cache.load(key, &mut self.log, &mut self.dispatch)?;
         self.outbox.post(&mut run, true, &self.log);
         if !self.registry.is_offline() {
             let is_stalled = run.state.stall.is_some() && run.state.is_open();
@@ -108,7 +118,7 @@ impl Shard {
         run: &mut CachedRun,
         rule: impl FnOnce(&mut RunTxn<'_>) -> T,
     ) -> T {
-        let length = run.state.length;
+        let (length, place) = (run.state.length, run.state.place);
         let result = rule(&mut RunTxn {
             run: &mut run.state,
             registry: &self.registry,
@@ -127,12 +137,18 @@ impl Shard {
         for effect in std::mem::take(&mut self.effects.list) {
             self.carry_out(run, effect);
         }
-        self.dispatch.extend(self.effects.tickets.drain(..));
+        // After its effects, so that a successor has taken the place that it gives up.
+        if run.state.place != place {
+            self.places.note(&run.state, &self.log);
+        }
+        if !self.effects.tickets.is_empty() {
+            self.dispatch.extend(self.effects.tickets.drain(..));
+        }
         self.log.deferred.work.append(&mut self.effects.work);
         result
     }
 
-    fn carry_out(&mut self, run: &CachedRun, effect: Effect) {
+    fn carry_out(&mut self, run: &mut CachedRun, effect: Effect) {
         let (state, deferred) = (&run.state, &mut self.log.deferred);
         match effect {
             Effect::Stop(work, reason) => deferred.stops.push((work, reason)),
@@ -146,6 +162,13 @@ impl Shard {
             }
             Effect::RuntimeGone => self.dispatch.stop_async(),
             Effect::Answer(responder, answer) => self.log.reply_value(responder, *answer),
+            Effect::AwaitUpdate(update, responder) => {
+                self.observers.add_updater(state.key, update, responder);
+            }
+            Effect::AnswerUpdate(update, answer) => {
+                self.observers.notify_updaters(state.key, update, &answer, &mut self.log);
+            }
+            Effect::Emit(items) => pages_of(&items).for_each(|page| self.store_page(run, page)),
             Effect::DropFuture => self.cache.forget_future(state.key),
             Effect::Stalled => {
                 self.recovery.note_tried(state.key);

@@ -113,7 +113,7 @@ impl WorkWatch {
 /// returns. Says whether it had begun.
 pub(super) fn write_off(
     serial: u64,
-    work: &WorkHandle,
+    work: &Arc<WorkHandle>,
     dispatch: &mut ShardDispatch,
     deferred: &mut Deferred,
 ) -> bool {
@@ -122,7 +122,7 @@ pub(super) fn write_off(
     }
     if let Some(thread) = dispatch.write_off(serial) {
         work.keep_until_end(thread);
-        deferred.written_off.push(work.control.clone());
+        deferred.written_off.push(work.clone());
     }
     true
 }

@@ -38,6 +38,7 @@ pub(super) struct Build {
     pub(super) is_patched: bool,
     pub(super) resident_runs: usize,
     pub(super) busy_runs: usize,
+    pub(super) memory_bytes: usize,
     pub(super) threads: usize,
     pub(super) hung_threads: usize,
 }
@@ -80,6 +81,7 @@ impl Build {
             is_patched: rng.one_in(3),
             resident_runs: rng.pick(&[0, 1, 3, 1000]),
             busy_runs: rng.pick(&[1, 3, 1000, 1000]),
+            memory_bytes: rng.pick(&[0, 20 << 10, 1 << 30]),
             threads: rng.pick(&[1, 3, 16]),
             hung_threads: rng.pick(&[1, 32]),
         }

@@ -14,6 +14,16 @@ use crate::model::EventKind;
 
 impl World {
     pub(super) fn call_at_random(&mut self) {
+        if self.has_errands && self.rng.one_in(4) {
+            if !self.send_outbox() {
+                self.commit_order();
+            }
+            return;
+        }
+        if self.has_errands && self.rng.bool() {
+            let (id, request) = self.any_errand();
+            return self.send(id, request);
+        }
         let earlier = self.rng.place(&self.ledger.exchanges).map(|it| &self.ledger.exchanges[it]);
         let (id, request) = match earlier.filter(|it| it.request.may_be_repeated()) {
             Some(earlier) if self.rng.one_in(3) => (earlier.id.clone(), earlier.request.clone()),
@@ -33,6 +43,7 @@ impl World {
     }
 
     pub(super) fn hear_answers(&mut self) {
+        self.poll_background();
         let cx = &mut Context::from_waker(Waker::noop());
         self.awaited.retain_mut(|(exchange, awaited)| {
             let Poll::Ready(answer) = awaited.as_mut().poll(cx) else { return true };
@@ -61,7 +72,7 @@ impl World {
     /// Mostly to an open run.
     fn any_request_to_a_run(&mut self) -> Option<(Arc<str>, Request)> {
         let (message, any_status) = (self.new_message(), self.rng.one_in(4));
-        let runs = self.ledger.runs.values().filter(|run| !run.is_scheduled());
+        let runs = self.ledger.runs.values().filter(|run| !run.is_other());
         let runs = runs.filter(|run| any_status || run.ending().is_none());
         let run = self.rng.choice(runs.collect::<Vec<_>>())?;
         let (id, op) = (run.id.clone(), latest_call(run));

@@ -55,11 +55,12 @@ kinds! {
         SignalSent OperationCancelling OperationCompleted OperationFailed ValueRecorded Patched
         SignalReceived SignalSetAside UpdateAccepted UpdateAnswered CancelRequested
         MessageDelivered Stalled Paused Resumed Forked Closed LateResult ResultDropped SignalsUnread
-        JobStopping JobStopped Reseeded CallHeld CodeLagging CodeCaughtUp
+        JobStopping JobStopped Reseeded CallHeld CodeLagging CodeCaughtUp UpdateFailed Enqueued
+        Admitted Rewound
     }
     AttemptEnd { Succeeded Failed Interrupted Withdrawn Cancelled Superseded }
     Interruption { Crash Shutdown Fork }
-    Ending { Completed Failed Cancelled Terminated TimedOut Continued }
+    Ending { Completed Failed Cancelled Terminated TimedOut Continued Rewound }
     Timeout { Queue Attempt Heartbeat Total Workflow }
     StallKind {
         Panicked Diverged Unregistered Undecodable InvalidCall ForeignFuture Blocked HistoryFull
@@ -67,7 +68,7 @@ kinds! {
     }
     Request {
         Start Run Signal Garble Update Query Result Follow Subscribe Cancel Terminate Pause Resume
-        SkipSignal RetryNow Supply Fork Purge Schedule Callback
+        SkipSignal RetryNow Supply Fork Purge Schedule Errand Callback
     }
     Fault {
         Crash Shutdown Redeploy CommitRefused CommitUnknown Takeover CutOff ReadFails ClockLeaps
@@ -95,13 +96,14 @@ impl Coverage {
         ledger
             .runs
             .values()
+            .chain(ledger.other_runs.values())
             .flat_map(|run| run.own())
             .for_each(|entry| self.note_event(entry.kind()));
         ledger.tenures.iter().filter_map(|it| it.exit).for_each(|exit| self.note(&exit));
         let granted = ledger.exchanges.iter().filter(|it| matches!(it.answer, Some((_, Ok(_)))));
         granted.for_each(|exchange| self.note(&exchange.request));
         let is_group = ledger.tenures.iter().any(|tenure| tenure.partition.is_some());
-        if ledger.scheduled_runs.values().any(|run| *run.start.workflow == *TICK.name()) {
+        if ledger.other_runs.values().any(|run| *run.start.workflow == *TICK.name()) {
             self.note(if is_group {
                 &Situation::ScheduledRunInGroup
             } else {

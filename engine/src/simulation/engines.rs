@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use futures::future::LocalBoxFuture;
 use futures_channel::mpsc;
 use musher_storage::postgres::MemberId;
 use parking_lot::Mutex;
@@ -26,6 +27,7 @@ pub(super) struct Engine {
     /// In the order handed out.
     pub(super) workers: Vec<Worker>,
     pub(super) stragglers: Vec<Straggler>,
+    pub(super) background: Vec<LocalBoxFuture<'static, ()>>,
     pub(super) is_shutting_down: bool,
     pub(super) member: Option<Member>,
 }
@@ -56,6 +58,7 @@ impl World {
             port: Arc::new(port),
             workers: Vec::new(),
             stragglers: Vec::new(),
+            background: Vec::new(),
             is_shutting_down: false,
             member: is_in_group.then(|| Member::new(receiver)),
         };
@@ -79,6 +82,7 @@ impl World {
             Exit::Shutdown => Error::ShutDown,
             Exit::Crash | Exit::StorageFailure => Error::Stopped(format!("{exit:?}")),
         });
+        self.engines[index].background.clear();
         while let Some(shard) = self.shards.iter().position(|shard| shard.engine == index) {
             self.remove_shard(shard, exit);
         }

@@ -24,8 +24,8 @@ pub(super) struct Ledger {
     blobs: Arc<Blobs>,
     ticks: Tick,
     pub(super) runs: BTreeMap<RunKey, RunRecord>,
-    /// Those of the schedule, once the simulation is over.
-    pub(super) scheduled_runs: BTreeMap<RunKey, RunRecord>,
+    /// Those of the schedule and the errands, once the simulation is over.
+    pub(super) other_runs: BTreeMap<RunKey, RunRecord>,
     pub(super) exchanges: Vec<Exchange>,
     pub(super) executions: Vec<Execution>,
     /// Results and failures of activities are numbered, and this says where each came from.
@@ -161,8 +161,8 @@ impl Ledger {
     }
 
     /// Most checkers know only the workload's own code.
-    pub(super) fn set_scheduled_runs_apart(&mut self) {
-        self.scheduled_runs = self.runs.extract_if(.., |_, run| run.is_scheduled()).collect();
+    pub(super) fn set_other_runs_apart(&mut self) {
+        self.other_runs = self.runs.extract_if(.., |_, run| run.is_other()).collect();
     }
 
     pub(super) fn policy(&self, call: OpId) -> Option<&Policy> {
@@ -190,7 +190,7 @@ impl Ledger {
                 self.runs.entry(key).or_insert_with(|| RunRecord::new(key, id, start));
             }
             let entries = &mut self.runs.get_mut(&key).expect("a run begins with a start").entries;
-            if let EventKind::Forked { .. } = event.kind {
+            if event.kind.ends_copy() {
                 entries.iter_mut().for_each(|entry| entry.is_copy = true);
             }
             entries.push(Entry { position, event, tick, gathering, is_copy: false });
@@ -207,7 +207,7 @@ impl Ledger {
     }
 
     pub(super) fn runs_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a RunRecord> {
-        self.runs.values().chain(self.scheduled_runs.values()).filter(move |run| *run.id == *id)
+        self.runs.values().chain(self.other_runs.values()).filter(move |run| *run.id == *id)
     }
 
     /// The run that had the id before this one.
@@ -238,8 +238,8 @@ impl RunRecord {
         Self { key, id, start: start.clone(), entries, statuses, purged: None }
     }
 
-    /// Whether it keeps the schedule, or was started by it.
-    pub(super) fn is_scheduled(&self) -> bool {
+    /// Whether it has to do with the schedule or the errands.
+    pub(super) fn is_other(&self) -> bool {
         ![KEPT.name(), FLEETING.name()].contains(&&*self.start.workflow)
     }
 
@@ -330,7 +330,7 @@ impl fmt::Display for Ledger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = BTreeMap::new();
         for RunRecord { key, id, entries, purged, .. } in
-            self.runs.values().chain(self.scheduled_runs.values())
+            self.runs.values().chain(self.other_runs.values())
         {
             for Entry { position, event, tick, gathering, .. } in entries {
                 let Gathering { tenure, sealed, .. } = gathering;

@@ -4,12 +4,14 @@
 //! `SIMULATION_SEEDS=0..100000` runs those seeds in place of the usual few. `SIMULATION_SEEDS=7`
 //! runs that one, and prints its ledger.
 
+mod background;
 mod build;
 mod callers;
 mod checks;
 mod coverage;
 mod dice;
 mod engines;
+mod errands;
 mod faults;
 mod group;
 mod ledger;
@@ -34,7 +36,7 @@ use self::coverage::Coverage;
 use self::faults::Plant;
 use self::world::World;
 
-const USUAL_SEEDS: Range<u64> = 0..200;
+const USUAL_SEEDS: Range<u64> = 0..250;
 const FAILURES_SHOWN: usize = 20;
 
 fn simulate(seed: u64, plant: Option<Plant>) -> (World, Vec<Violation>) {
@@ -79,6 +81,23 @@ fn every_promise_holds_under_every_fault() {
     println!("{count} seeds: {runs} runs, {events} events, {restarts} shards opened, no violation");
     if count != 1 {
         assert_eq!(coverage.missing(), [""; 0], "these were never exercised; run more seeds");
+    }
+}
+
+#[test]
+fn every_promise_holds_in_rare_situations() {
+    let situations = [
+        (2991, "a batch meets two runs of one chain"),
+        (20009, "a run is loaded for an alarm that it no longer has"),
+        (88973, "a replaced shard loads a run whose calls have ended since"),
+        (229055, "a queued start is answered just after a handover"),
+        (376880, "a child's start is sent again after its result has come"),
+        (440054, "a handover waits only for a slot that is then taken back"),
+        (540074, "the last free slot goes to a stop that is no longer needed"),
+    ];
+    for (seed, situation) in situations {
+        let violations: Vec<_> = simulate(seed, None).1.iter().map(Violation::to_string).collect();
+        assert_eq!(violations, [""; 0], "seed {seed}: {situation}");
     }
 }
 

@@ -16,18 +16,20 @@ use super::world::World;
 use crate::activity::Attempt;
 use crate::commit::Deferred;
 use crate::model::payload::Payloads;
-use crate::model::{Failure, OnInterrupt, Payload};
-use crate::work::{OpId, Outcome, Report, Role, Work};
+use crate::model::{BATCH_NAME, Failure, OnInterrupt, Payload};
+use crate::work::{OpId, Outcome, Report, Role, WorkHandle};
 
 impl World {
-    pub(super) fn hand_out(&mut self, at: usize, work: Work) {
+    pub(super) fn hand_out(&mut self, at: usize, handle: Arc<WorkHandle>) {
         let (engine, inbox) = (self.shards[at].engine, self.shards[at].inbox.clone());
-        let overtaken = |it: &mut Straggler| it.attempt.work().id.call == work.id.call;
+        let overtaken = |it: &mut Straggler| it.attempt.work().id.call == handle.work.id.call;
         for straggler in self.engines[engine].stragglers.extract_if(.., overtaken) {
             straggler.attempt.end(straggler.began, Ok(straggler.outcome));
         }
-        let attempt = Attempt::new(work, inbox);
-        if attempt.activity().starts_with("musher.") {
+        let attempt = Attempt::new(handle, inbox);
+        if attempt.activity().starts_with(BATCH_NAME) {
+            self.begin_batch_attempt(engine, attempt);
+        } else if attempt.activity().starts_with("musher.") {
             attempt.run_here();
         } else {
             self.assign(engine, attempt);
@@ -36,7 +38,7 @@ impl World {
 
     pub(super) fn write_off(&mut self, engine: usize, deferred: &Deferred) {
         for worker in &mut self.engines[engine].workers {
-            let is_own = |control| Arc::ptr_eq(control, worker.attempt.control());
+            let is_own = |handle| Arc::ptr_eq(handle, worker.attempt.handle());
             worker.is_written_off |= deferred.written_off.iter().any(is_own);
         }
     }
@@ -59,7 +61,7 @@ impl World {
         let out = host
             .workers
             .iter()
-            .filter(|it| it.needs_free_thread && it.attempt.work().handle.is_awaited());
+            .filter(|it| it.needs_free_thread && it.attempt.handle().is_awaited());
         let execution = Execution {
             call,
             attempt: attempt.number(),
@@ -88,7 +90,7 @@ impl World {
         let attempt = worker.attempt.clone();
         match worker.began {
             None => {
-                if !attempt.work().handle.is_waiting() {
+                if !attempt.handle().is_waiting() {
                     self.coverage.note(&Situation::WorkTakenBack);
                 }
                 worker.began = attempt.begin();
@@ -148,7 +150,7 @@ impl World {
         // Only a timeout can make up for a lost result.
         let has_timeout = attempt.work().is_timed && attempt.work().id.role == Role::Attempt;
         if has_timeout && self.strikes(Fault::ResultLost) {
-            return attempt.work().handle.end();
+            return attempt.handle().end();
         }
         if has_timeout && self.is_due(Fault::ResultLate) {
             return self.engines[engine].stragglers.push(Straggler { attempt, began, outcome });
@@ -190,7 +192,9 @@ impl World {
             let successor = successor.filter(|id| id.call == work.call && id.serial > work.serial);
             let successor = successor.max_by_key(|id| id.serial);
             let told = (self.shards[shard].tenure, self.ledger.tick());
-            if let Some(charge) = self.ledger.charges.get_mut(&receipt) {
+            // A batch's count is a number too.
+            let charge = self.ledger.charges.get_mut(&receipt).filter(|it| it.call == work.call);
+            if let Some(charge) = charge {
                 charge.reported.get_or_insert(told);
             }
             if let Some(successor) = successor {
@@ -264,7 +268,7 @@ impl World {
 }
 
 fn is_to_be_dropped(attempt: &Attempt) -> bool {
-    attempt.work().is_async && attempt.work().handle.interest.stop_reason().is_some()
+    attempt.work().is_async && attempt.handle().interest.stop_reason().is_some()
 }
 
 fn encode(value: u64) -> Payload {

@@ -6,13 +6,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use musher_storage::{MemoryStore, Partition, Store, Timestamp};
-use musher_worker::Control;
 use parking_lot::Mutex;
 
 use crate::activity::{ActivityDef, Host};
 use crate::client::Client;
 use crate::model::Error;
-use crate::model::payload::Payloads;
 use crate::model::seed::{Purpose, Seed};
 use crate::model::uptime::Uptime;
 use crate::registry::Registry;
@@ -23,7 +21,7 @@ use crate::route::{CallTable, EncodedCall, Mailbox};
 use crate::run::Clock;
 use crate::service::Service;
 use crate::shard::Subscriber;
-use crate::work::Report;
+use crate::work::{Report, WorkHandle};
 use crate::workflow::Workflows;
 
 pub(super) struct Port {
@@ -140,7 +138,7 @@ impl Host for Inbox {
         self.clock.lock().uptime
     }
 
-    fn sleep(&self, _: &Arc<Control>, _: Duration) {
+    fn sleep(&self, _: Option<&Arc<WorkHandle>>, _: Duration) {
         unreachable!("simulated workers take time by being left alone")
     }
 
@@ -149,8 +147,8 @@ impl Host for Inbox {
         self.wake();
     }
 
-    fn payloads(&self) -> &Payloads {
-        &self.service.registry.payloads
+    fn registry(&self) -> &Registry {
+        &self.service.registry
     }
 
     fn activities(&self) -> &[ActivityDef] {

@@ -7,6 +7,7 @@ use futures::future::LocalBoxFuture;
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use musher_storage::{RunKey, Status};
 
+use super::errands::Errand;
 use super::workload::{ACTIVE_RUNS_MAX, ADD, DATES, Journal, KEPT, NOTE, Plan, READ, TICK};
 use super::world::START;
 use crate::client::{Client, Pending};
@@ -50,6 +51,7 @@ pub(super) enum Request {
     Purge,
     /// Defines the schedule.
     Schedule,
+    Errand(Errand),
     Callback {
         token: Token,
         result: Result<u64, Failure>,
@@ -130,6 +132,7 @@ impl Request {
                     Schedule::plain(id, timetable, TICK, ()).max_active_runs(ACTIVE_RUNS_MAX),
                 ))
             }
+            Self::Errand(errand) => errand.send(client, id),
             Self::Purge => done(run.purge()),
             Self::Callback { token, result: Ok(value) } => {
                 then(client.complete(&token, value), Answer::Settled)

@@ -10,7 +10,7 @@ use super::ledger::Exit;
 use super::world::World;
 use crate::builder::Builder;
 use crate::client::Client;
-use crate::model::{EventKind, Failure, Limits, Reuse, Signal, Workflow};
+use crate::model::{Activity, EventKind, Failure, Limits, Policy, Queue, Reuse, Signal, Workflow};
 use crate::runtime::Engine;
 use crate::workflow::Context;
 
@@ -147,4 +147,30 @@ fn a_child_starts_once_though_its_id_is_reused_before_its_parent_hears_of_it() {
     let is_child =
         |event: &EventKind| matches!(event, EventKind::Started(it) if it.parent.is_some());
     assert_eq!(scene.count(is_child), 1);
+}
+
+#[test]
+fn runs_whose_calls_wait_stay_within_the_budget_across_a_crash() {
+    const WAITER: Workflow<(), ()> = Workflow::new("waiter");
+    const HOLD: Activity<(), ()> = Activity::new("hold");
+    // In memory they would count as over 1 MB.
+    let (runs, memory_bytes) = (600, 400 << 10);
+    let test = Engine::builder()
+        .limits(Limits { memory_bytes, ..Limits::default() })
+        .queue(Queue::new("q").rate(1, HOUR))
+        .policy(HOLD, Policy::new().queue("q"))
+        .activity(HOLD, |_, ()| Ok(()))
+        .workflow(WAITER, |ctx, ()| ctx.call(HOLD, ()))
+        .test()
+        .unwrap();
+    let start = |number: u32| test.start(WAITER, number.to_string(), ()).wait().unwrap();
+    let runs: Vec<_> = (0..runs).map(start).collect();
+    for _ in 0..2 {
+        test.advance(NAP).unwrap();
+        let spent = test.registry().budget.spent();
+        assert!(spent < memory_bytes * 2, "{spent} bytes are spent");
+        test.crash().unwrap();
+    }
+    runs.iter().for_each(|run| run.result().wait().unwrap());
+    assert_eq!(test.registry().budget.spent(), 0);
 }

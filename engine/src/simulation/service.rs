@@ -30,7 +30,7 @@ impl Build {
             .activity(WORK, played)
             .activity(DEADLY, played)
             .job(CALLBACK_JOB, Job::submit(played::<u64>));
-        builder = with_async_work(builder);
+        builder = super::errands::register(with_async_work(builder));
         if self.flaw != Some(Flaw::LacksWorkflow) {
             builder = builder.workflow(FLEETING, code()).retention(FLEETING, RETENTION);
         }
@@ -51,6 +51,7 @@ impl Build {
         let mut limits = Limits {
             resident_runs: self.resident_runs,
             busy_runs: self.busy_runs,
+            memory_bytes: self.memory_bytes,
             hung_threads: self.hung_threads,
             crashes: CRASHES_MAX,
             grace: GRACE,

@@ -282,8 +282,8 @@ impl World {
     }
 
     pub(super) fn seal(&mut self, at: usize) -> Alive<bool> {
-        self.note_failed_read(at);
         let commit = self.shards[at].shard.poll_commit();
+        self.note_failed_read(at);
         self.send_notices(at);
         let Some(mut commit) = commit else { return self.check_fault(at).map(|()| false) };
         let (now, uptime, sealed) = (self.now(), self.uptime(), self.ledger.tick());

@@ -1,5 +1,7 @@
 //! One simulation: a storm of random actions and faults, then a calm in which all must finish.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -8,6 +10,7 @@ use fastrand::Rng;
 use musher_storage::{Filter, Status, Store, Timestamp};
 use parking_lot::Mutex;
 
+use super::background::Tables;
 use super::build::Build;
 use super::coverage::Coverage;
 use super::dice::Dice;
@@ -34,6 +37,7 @@ pub(super) struct World {
     pub(super) rng: Rng,
     pub(super) weather: Weather,
     pub(super) is_stormy: bool,
+    pub(super) has_errands: bool,
     pub(super) plant: Option<Plant>,
     pub(super) clock: Arc<Mutex<Clock>>,
     pub(super) steps_back: u32,
@@ -43,6 +47,7 @@ pub(super) struct World {
     pub(super) engines: Vec<Engine>,
     pub(super) shards: Vec<Hosted>,
     pub(super) jobs: Vec<Job>,
+    pub(super) tables: Rc<RefCell<Tables>>,
     /// Answers yet to come, with the places of their exchanges in the ledger.
     pub(super) awaited: Vec<(usize, Awaited)>,
     pub(super) ledger: Ledger,
@@ -101,6 +106,7 @@ impl World {
             weather: Weather::new(&mut rng),
             rng,
             is_stormy: true,
+            has_errands: seed % 4 == 3,
             plant: None,
             clock: Arc::new(Mutex::new(Clock { now: START, uptime: Uptime::default() })),
             steps_back: 0,
@@ -109,6 +115,7 @@ impl World {
             engines: Vec::new(),
             shards: Vec::new(),
             jobs: Vec::new(),
+            tables: Rc::default(),
             awaited: Vec::new(),
             ledger: Ledger::default(),
             coverage: Coverage::default(),
@@ -117,7 +124,7 @@ impl World {
         }
     }
 
-    /// One seed in three is of a group.
+    /// One seed in three is of a group, and one in four has errands.
     pub(super) fn new(seed: u64, plant: Option<Plant>) -> Self {
         let mut world = Self { plant, ..Self::empty(seed, seed % 3 == 2) };
         let build = Build::first(&mut world.rng);
@@ -134,7 +141,7 @@ impl World {
         self.storm();
         self.is_stormy = false;
         self.calm();
-        self.ledger.set_scheduled_runs_apart();
+        self.ledger.set_other_runs_apart();
     }
 
     pub(super) fn now(&self) -> Timestamp {
@@ -253,6 +260,7 @@ impl World {
             || members.fold(self.expel(), |moved, engine| self.keep_membership(engine) | moved)
             || hosts.fold(false, |moved, engine| self.advance_worker(engine) | moved)
             || self.advance_job()
+            || self.send_outbox()
             || self.drive_all();
         if has_moved {
             return true;

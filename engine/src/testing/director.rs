@@ -21,7 +21,7 @@ use crate::model::seed::Seed;
 use crate::projection::{Run, RunInfo, read_events};
 use crate::service::Service;
 use crate::shard::Shard;
-use crate::work::Work;
+use crate::work::WorkHandle;
 
 /// Retries go on for ever by default, and so would a test whose activity cannot succeed.
 const ATTEMPTS_MAX: u32 = 5000;
@@ -216,7 +216,7 @@ impl Director {
     }
 
     /// Returns whether the process is to die before it hears of the work.
-    fn run(&mut self, work: Work) -> Result<bool, Error> {
+    fn run(&mut self, work: Arc<WorkHandle>) -> Result<bool, Error> {
         let attempt = Attempt::new(work, self.process.host.clone() as Arc<dyn Host>);
         if attempt.number() > ATTEMPTS_MAX {
             let (name, run) = (attempt.activity(), attempt.run_id());

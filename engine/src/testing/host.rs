@@ -5,15 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use musher_storage::Timestamp;
-use musher_worker::Control;
 
 use super::lockstep::Lockstep;
 use crate::activity::{ActivityDef, Host};
 use crate::client::Client;
-use crate::model::payload::Payloads;
 use crate::model::uptime::Uptime;
+use crate::registry::Registry;
 use crate::service::Service;
-use crate::work::Report;
+use crate::work::{Report, WorkHandle};
 
 pub(super) struct VirtualHost {
     pub(super) lockstep: Arc<Lockstep>,
@@ -32,8 +31,8 @@ impl Host for VirtualHost {
         self.lockstep.uptime()
     }
 
-    fn sleep(&self, control: &Arc<Control>, duration: Duration) {
-        self.lockstep.sleep(control, duration);
+    fn sleep(&self, work: Option<&Arc<WorkHandle>>, duration: Duration) {
+        self.lockstep.sleep(work, duration);
     }
 
     fn report(&self, report: Report) {
@@ -42,8 +41,8 @@ impl Host for VirtualHost {
         }
     }
 
-    fn payloads(&self) -> &Payloads {
-        &self.service.registry.payloads
+    fn registry(&self) -> &Registry {
+        &self.service.registry
     }
 
     fn activities(&self) -> &[ActivityDef] {

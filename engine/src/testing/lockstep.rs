@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::model::Error;
 use crate::model::uptime::Uptime;
-use crate::work::Report;
+use crate::work::{Report, WorkHandle};
 
 /// Real time, after which an actor is taken to be waiting on the test itself.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -43,22 +43,22 @@ struct State {
 enum Rest {
     Sleep {
         until: Uptime,
-        control: Arc<Control>,
+        work: Option<Arc<WorkHandle>>,
     },
     /// It waits for the answer to a request, which any commit may bring.
     Answer,
 }
 
-struct Actor(Arc<Control>, Box<dyn FnOnce() + Send>);
+struct Actor(Control, Option<Box<dyn FnOnce() + Send>>);
 
 impl Task for Actor {
-    fn control(&self) -> &Arc<Control> {
+    fn control(&self) -> &Control {
         &self.0
     }
 
-    fn run(self) {
+    fn run(&mut self) {
         IS_ACTOR.set(true);
-        self.1();
+        self.1.take().into_iter().for_each(|code| code());
     }
 }
 
@@ -107,7 +107,7 @@ impl Lockstep {
             code();
             this.pass_turn(&mut this.state.lock(), None);
         };
-        self.pool.submit([Actor(Arc::default(), Box::new(code))]);
+        self.pool.submit([Actor(Control::default(), Some(Box::new(code)))]);
         self.await_director(&mut state)
     }
 
@@ -117,7 +117,7 @@ impl Lockstep {
         let mut state = self.state.lock();
         let now = state.uptime;
         let roused = state.resting.extract_if(.., |(_, rest)| match rest {
-            Rest::Sleep { until, control } => *until <= now || control.stop_reason().is_some(),
+            Rest::Sleep { until, work } => *until <= now || is_stopped(work.as_ref()),
             Rest::Answer => after_commit,
         });
         let tickets: Vec<_> = roused.map(|(ticket, _)| ticket).collect();
@@ -171,9 +171,9 @@ impl Lockstep {
         self.state.lock().reports.push(report);
     }
 
-    pub(super) fn sleep(&self, control: &Arc<Control>, duration: Duration) {
-        if control.stop_reason().is_none() {
-            self.rest(Rest::Sleep { until: self.uptime() + duration, control: control.clone() });
+    pub(super) fn sleep(&self, work: Option<&Arc<WorkHandle>>, duration: Duration) {
+        if !is_stopped(work) {
+            self.rest(Rest::Sleep { until: self.uptime() + duration, work: work.cloned() });
         }
     }
 
@@ -189,4 +189,8 @@ impl Lockstep {
         self.turn_passed
             .wait_while(&mut state, |state| state.turn != Some(ticket) && !state.closed);
     }
+}
+
+fn is_stopped(work: Option<&Arc<WorkHandle>>) -> bool {
+    work.is_some_and(|work| work.control.stop_reason().is_some())
 }

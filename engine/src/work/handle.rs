@@ -5,15 +5,19 @@ use std::sync::Arc;
 use musher_worker::{Control, Heartbeat};
 use parking_lot::Mutex;
 
+use super::Work;
+use super::items::Items;
 use crate::model::Payload;
 use crate::model::uptime::Uptime;
 
-#[derive(Default)]
+/// The shard keeps it until the work has reported, and so mostly frees it on the thread that made it.
 pub(crate) struct WorkHandle {
-    pub(crate) control: Arc<Control>,
+    pub(crate) work: Work,
+    pub(crate) control: Control,
     /// Stopped when not even a late result is waited for, which drops an async attempt.
     pub(crate) interest: Control,
     pub(crate) heartbeat: Heartbeat<Uptime, Payload>,
+    pub(crate) items: Items,
     state: Mutex<State>,
 }
 
@@ -32,6 +36,11 @@ enum Phase {
 }
 
 impl WorkHandle {
+    pub(crate) fn new(work: Work) -> Arc<Self> {
+        let (control, interest, heartbeat, items, state) = Default::default();
+        Arc::new(Self { work, control, interest, heartbeat, items, state })
+    }
+
     /// Returns false if the work has been taken back, and must not run.
     pub(crate) fn begin(&self) -> bool {
         self.leave_waiting(Phase::Running)

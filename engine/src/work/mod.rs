@@ -1,6 +1,7 @@
 //! What the engine hands to whatever runs activities, and what comes back.
 
 mod handle;
+mod items;
 mod token;
 
 use std::sync::Arc;
@@ -11,7 +12,7 @@ pub(crate) use self::handle::WorkHandle;
 pub use self::token::Token;
 use crate::model::seed::Seed;
 use crate::model::uptime::Uptime;
-use crate::model::{Failure, Payload};
+use crate::model::{EarlierCall, Failure, Payload};
 
 /// An operation of some run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,9 +51,10 @@ pub(crate) struct Work {
     pub(crate) submission: u32,
     pub(crate) priority: i32,
     pub(crate) seed: Seed,
+    /// The call that it takes the place of, if its run has been rewound.
+    pub(crate) earlier: Option<Arc<EarlierCall>>,
     pub(crate) token_key: Seed,
     pub(crate) progress: Option<Payload>,
-    pub(crate) handle: Arc<WorkHandle>,
     /// Whether no earlier attempt of its call can have had an effect.
     pub(crate) is_first: bool,
     /// Whether a timeout runs from its beginning, which its run must therefore hear of.
@@ -63,13 +65,16 @@ pub(crate) struct Work {
 pub(crate) enum Report {
     Began { work: WorkId, at: Timestamp, uptime: Uptime },
     Progressed { work: WorkId },
+    Emitted { work: WorkId },
     Ended { work: WorkId, began: Timestamp, at: Timestamp, outcome: Outcome },
 }
 
 impl Report {
     pub(crate) fn work(&self) -> WorkId {
-        let (Self::Began { work, .. } | Self::Progressed { work } | Self::Ended { work, .. }) =
-            self;
+        let (Self::Began { work, .. }
+        | Self::Progressed { work }
+        | Self::Emitted { work }
+        | Self::Ended { work, .. }) = self;
         *work
     }
 }
@@ -82,6 +87,8 @@ pub(crate) enum Outcome {
     Submitted(Payload),
     /// A poll brought no news, or an async attempt was dropped.
     Undecided,
+    /// A poll brought no news, and has chosen the pause before the next.
+    AskAgainIn(std::time::Duration),
     /// It was told to stop, or taken back, before it began.
     NotBegun,
     /// Its stored argument no longer decodes.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use musher_storage::{RunKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::model::stream::Emitted;
 use crate::model::{Ending, Error, Event, EventKind, Payload, Stall};
 use crate::projection::Run;
 
@@ -44,7 +45,7 @@ pub(crate) struct Activation {
     pub(crate) cut_at: Option<Timestamp>,
     /// Whether to keep the future afterwards.
     pub(crate) keep: bool,
-    pub(crate) probe: Option<Probe>,
+    pub(crate) probe: Option<Box<Probe>>,
     pub(crate) set_aside: SetAside,
     /// Whether the decisions are to list the unread signals, even if the code does not end.
     pub(crate) lists_unread: bool,
@@ -141,6 +142,7 @@ pub(crate) struct Decisions {
     pub(crate) cancels: Vec<u32>,
     /// Calls that have succeeded, whose results the code will never read.
     pub(crate) dropped_results: Vec<u32>,
+    pub(crate) items: Vec<Emitted>,
     pub(crate) finish: Option<Finish>,
     /// The positions of the signals that the code has not taken, if it has ended or they were asked for.
     pub(crate) unread: Vec<u32>,
@@ -207,6 +209,8 @@ pub(crate) struct Continuation {
 pub struct Interests {
     /// The signals that it is waiting for.
     pub signals: Vec<String>,
+    /// For each of those, JSON of the shape that it takes.
+    pub(crate) examples: std::collections::BTreeMap<String, String>,
     /// The signals that have come, and that it has not taken.
     pub unread_signals: Vec<String>,
     /// The queries that it answers.

@@ -12,6 +12,7 @@ use super::command::{Command, Kind};
 use super::operation::Operation;
 use super::script::{Script, Site, Step};
 use crate::model::payload::{Equality, Payloads};
+use crate::model::queue::{KEY_LABEL, PRIORITY_LABEL};
 use crate::model::seed::{Purpose, uuid};
 use crate::model::{
     ChildStart, Data, EventKind, Failure, OnCancel, OnParentClose, Payload, Reuse, Workflow,
@@ -93,6 +94,22 @@ impl<O: Data> ChildCall<O> {
         self
     }
 
+    /// Has the child wait for a place in this [`Queue`](crate::Queue), as
+    /// [`Launch::queue`](crate::Launch::queue) does.
+    pub fn queue(self, name: impl Into<String>) -> Self {
+        self.label(musher_storage::Summary::QUEUE, name)
+    }
+
+    /// Whose run the child is, in its [queue](Self::queue).
+    pub fn queue_key(self, key: impl Into<String>) -> Self {
+        self.label(KEY_LABEL, key)
+    }
+
+    /// In its [queue](Self::queue), higher priorities go first. The default is 0.
+    pub fn priority(self, priority: i32) -> Self {
+        self.label(PRIORITY_LABEL, priority.to_string())
+    }
+
     /// Limits how long the child may take, continuations included.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.terms.timeout = Some(limit);
@@ -149,7 +166,8 @@ impl Terms {
         let checked = limits
             .check_name("the child's id", &id)
             .and_then(|()| limits.check_name("the workflow's name", &self.workflow))
-            .and_then(|()| limits.check_labels(&self.labels));
+            .and_then(|()| limits.check_labels(&self.labels))
+            .and_then(|()| script.env.registry.check_placement(&self.labels));
         script.valid(site, checked)?;
         let child = ChildStart {
             id,

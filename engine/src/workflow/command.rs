@@ -72,7 +72,9 @@ impl<'a> Command<'a> {
             EventKind::ValueRecorded { name, .. } => Self::named(Kind::SideEffect, name),
             EventKind::Patched { name, .. } => Self::named(Kind::Patch, name),
             EventKind::SignalSetAside { .. } => Self::new(Kind::SetAside),
-            EventKind::UpdateAnswered { .. } => Self::new(Kind::Answer),
+            EventKind::UpdateAnswered { .. } | EventKind::UpdateFailed { .. } => {
+                Self::new(Kind::Answer)
+            }
             EventKind::Closed(Ending::Completed(_)) => Self::new(Kind::Completion),
             EventKind::Closed(Ending::Continued(_)) => Self::new(Kind::Continuation),
             _ => Self::new(Kind::Failure),

@@ -18,7 +18,8 @@ use super::within::within;
 use super::{Call, ChildCall, Continuation, Finish, Mode, State};
 use crate::model::payload::Payloads;
 use crate::model::seed::{fraction, uuid};
-use crate::model::{Activity, Data, EventKind, Failure, Payload, Signal, Workflow};
+use crate::model::stream::Emitted;
+use crate::model::{Activity, Data, EventKind, Failure, Payload, Signal, Stream, Workflow};
 
 /// What a workflow acts through. Clones are cheap.
 ///
@@ -250,6 +251,18 @@ impl Context {
         })
     }
 
+    /// Adds an item to one of the run's streams, exactly once. It leaves no event in the history,
+    /// so a new build may emit other items.
+    #[track_caller]
+    pub fn emit<T: Data>(&self, stream: Stream<T>, item: &T) {
+        let script = &mut *self.script();
+        if script.is_live() && !script.halted {
+            let item = Emitted::new(stream, item, script.payloads(), &script.env.registry.limits);
+            let item = script.valid(Location::caller(), item);
+            script.decisions.items.extend(item);
+        }
+    }
+
     /// Makes a value that queries can read, updates can change, and the code can wait on.
     pub fn state<S: 'static>(&self, initial: S) -> State<S> {
         State::new(self, initial)
@@ -290,6 +303,13 @@ impl Context {
     /// on. In a loop, the rounds already recorded stay old and the next one is new.
     pub fn patched(&self, name: &'static str) -> bool {
         self.script().patched(name, false)
+    }
+
+    /// Like [`patched`](Self::patched), for a change that has already shipped with no guard, in the
+    /// [build](crate::Builder::build_name) of this name. It is also true while replaying what that
+    /// build did, so the runs of the old code and of that build all go on.
+    pub fn patched_in(&self, name: &'static str, build: &str) -> bool {
+        self.script().patched_in(name, build)
     }
 
     /// Stands in for [`patched`](Self::patched) once no open run needs the old branch. Remove it

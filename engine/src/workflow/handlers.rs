@@ -4,19 +4,24 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
+
 use super::Question;
 use crate::model::payload::Payloads;
 use crate::model::{Error, Payload};
 
 pub(super) type Handler = Rc<dyn Fn(&Payloads, &Payload) -> Result<Payload, Error>>;
 
-pub(super) type Table = BTreeMap<Cow<'static, str>, Handler>;
+/// Takes an update's position and input, and records its answer.
+pub(super) type Updater = Rc<dyn Fn(u32, Payload) -> LocalBoxFuture<'static, ()>>;
+
+type Table = BTreeMap<Cow<'static, str>, Handler>;
 
 #[derive(Default)]
 pub(super) struct Handlers {
     pub(super) queries: Table,
     pub(super) validators: Table,
-    pub(super) updates: Table,
+    pub(super) updates: BTreeMap<Cow<'static, str>, Updater>,
 }
 
 impl Handlers {

@@ -1,11 +1,14 @@
 //! One run's future, fed one event at a time and polled until nothing can move.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
 use musher_worker::catch_panic;
 
 use super::command::{Command, Kind};
@@ -55,6 +58,10 @@ pub(super) struct Instance {
     workflow: Option<WorkflowCode>,
     input: Option<Payload>,
     code: Option<Code>,
+    /// The handlers of updates that are at work, once there has been one.
+    updates: Option<FuturesUnordered<LocalBoxFuture<'static, ()>>>,
+    /// Updates that a rewind has brought to before the code sets their handlers.
+    early_updates: Vec<(u32, Cow<'static, str>, Payload)>,
     waker: Arc<RunWaker>,
 }
 
@@ -67,7 +74,8 @@ impl Instance {
     ) -> Self {
         let script = Rc::new(RefCell::new(script));
         let ctx = Context { script, shielded: false, shield: Shield::default() };
-        Self { ctx, workflow, input: Some(input), code: None, waker }
+        let (code, updates, early_updates) = Default::default();
+        Self { ctx, workflow, input: Some(input), code, updates, early_updates, waker }
     }
 
     /// Hands the code its events, and returns what it decided beyond what they record.
@@ -81,10 +89,10 @@ impl Instance {
             let script = &mut *self.ctx.script();
             script.turn = turn;
             for (position, event) in &deliveries {
-                match event.kind {
-                    EventKind::Forked { .. } => script.forked_at = *position,
-                    EventKind::Reseeded { salt } => script.salts.push((*position, salt)),
-                    _ => {}
+                match &event.kind {
+                    EventKind::Reseeded { salt } => script.salts.push((*position, *salt)),
+                    kind if kind.ends_copy() => script.forked_at = *position,
+                    kind => script.builds.note(*position, kind),
                 }
             }
             let commands = deliveries.extract_if(.., |(_, event)| !event.kind.is_delivery());
@@ -147,7 +155,18 @@ impl Instance {
         for (position, event) in deliveries {
             self.deliver(*position, event);
             self.settle();
+            while let Some((update, name, input)) = self.take_early_update() {
+                self.apply_update(update, &name, &input);
+                self.settle();
+            }
         }
+    }
+
+    fn take_early_update(&mut self) -> Option<(u32, Cow<'static, str>, Payload)> {
+        let script = self.ctx.script();
+        let mut names = self.early_updates.iter().map(|(_, name, _)| name);
+        let first = names.position(|name| script.handlers.updates.contains_key(&**name))?;
+        (self.code.is_some() && !script.halted).then(|| self.early_updates.remove(first))
     }
 
     /// Signals and cancellation are noted even after the code has ended, to be carried over.
@@ -187,7 +206,11 @@ impl Instance {
                 }
             }
             EventKind::OperationFailed { op, failure } => {
-                script.waits.resolve(*op, Err(failure.clone()));
+                let mut failure = failure.clone();
+                match script.payloads().unseal(&mut failure) {
+                    Ok(()) => _ = script.waits.resolve(*op, Err(failure)),
+                    Err(error) => script.stall(Stall::undecodable(error)),
+                }
             }
             EventKind::TimerFired { op } => _ = script.waits.resolve(*op, Ok(Payload::null())),
             EventKind::ChildStarted { op } => script.waits.mark_started(*op),
@@ -200,6 +223,9 @@ impl Instance {
                 script.waits.wake_listeners();
             }
             EventKind::UpdateAccepted { name, input, .. } if !script.halted => {
+                if script.forked_at > 0 && !script.handlers.updates.contains_key(&**name) {
+                    return self.early_updates.push((position, name.clone(), input.clone()));
+                }
                 drop(script);
                 self.apply_update(position, name, input);
             }
@@ -221,23 +247,27 @@ impl Instance {
         }
     }
 
-    fn apply_update(&self, update: u32, name: &str, input: &Payload) {
-        let env = self.ctx.script().env.clone();
-        let handler = self.ctx.script().handlers.updates.get(name).cloned();
-        let answer = handler.map(|handler| handler(&env.registry.payloads, input));
-        let mut script = self.ctx.script();
-        match answer {
-            Some(Ok(output)) => script.command(EventKind::UpdateAnswered { update, output }, None),
-            Some(Err(error @ Error::BadValue(_))) => script.stall(Stall::undecodable(error)),
-            Some(Err(error)) => script.stall(Stall::new(StallKind::InvalidCall, error)),
-            None => script.diverge(format_args!(
+    fn apply_update(&mut self, update: u32, name: &str, input: &Payload) {
+        let Some(handler) = self.ctx.script().handlers.updates.get(name).cloned() else {
+            return self.ctx.script().diverge(format_args!(
                 "event {update} is update `{name}`, which the code does not take"
-            )),
-        }
+            ));
+        };
+        self.updates.get_or_insert_default().push(handler(update, input.clone()));
+        self.poll_updates(&Waker::from(self.waker.clone()));
     }
 
+    fn poll_updates(&mut self, waker: &Waker) {
+        let Some(updates) = &mut self.updates else { return };
+        let mut cx = std::task::Context::from_waker(waker);
+        while let Poll::Ready(Some(())) = updates.poll_next_unpin(&mut cx) {}
+    }
+
+    /// Handlers go first, so that one which lets the code end has answered by then.
     fn settle(&mut self) {
-        let Some(code) = &mut self.code else { return };
+        if self.code.is_none() {
+            return;
+        }
         let waker = Waker::from(self.waker.clone());
         let mut polls = 0;
         while self.waker.take_woken() {
@@ -246,8 +276,10 @@ impl Instance {
             {
                 break;
             }
-            if let Poll::Ready(result) =
-                code.as_mut().poll(&mut std::task::Context::from_waker(&waker))
+            self.poll_updates(&waker);
+            if let Some(code) = &mut self.code
+                && let Poll::Ready(result) =
+                    code.as_mut().poll(&mut std::task::Context::from_waker(&waker))
             {
                 self.code = None;
                 return self.finish(result);
@@ -281,8 +313,10 @@ impl Instance {
         _ = quietly(|| catch_panic(|| self.settle()));
         RunWaker::leave();
         let mut script = self.ctx.script();
+        let sought = script.sought.take().unwrap_or_default();
         Interests {
-            signals: script.sought.take().into_iter().flatten().collect(),
+            signals: sought.keys().cloned().collect(),
+            examples: sought.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
             unread_signals: (script.signals.iter())
                 .filter(|(_, queue)| !queue.is_empty())
                 .map(|(name, _)| name.to_string())
@@ -338,6 +372,7 @@ impl Instance {
         let script = self.ctx.script();
         let untouched = trace(&script) == before
             && script.decisions.commands.is_empty()
+            && script.decisions.items.is_empty()
             && !self.waker.take_woken();
         match answer {
             Ok(answer) => (answer, untouched),
@@ -358,9 +393,9 @@ impl Drop for Instance {
             script.halted = true;
             std::mem::take(&mut script.handlers)
         });
-        let dropped = match self.code.take() {
-            Some(code) => quietly(|| catch_panic(|| drop((code, handlers)))),
-            None => catch_panic(|| drop(handlers)),
+        let dropped = match (self.code.take(), self.updates.take()) {
+            (None, None) => catch_panic(|| drop(handlers)),
+            futures => quietly(|| catch_panic(|| drop((futures, handlers)))),
         };
         if let Err(message) = dropped {
             tracing::warn!(message, "a workflow panicked while it was dropped");

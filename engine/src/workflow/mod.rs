@@ -4,6 +4,7 @@
 //! holds only futures, which are a cache: any of them can be dropped and rebuilt by replay.
 
 mod activation;
+mod builds;
 mod call;
 mod child;
 mod command;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use musher_storage::{RunKey, Timestamp};
 
+use super::builds::Builds;
 use super::command::{Command, Kind};
 use super::environment::Environment;
 use super::handlers::Handlers;
@@ -38,6 +39,7 @@ pub(super) struct Script {
     pub(super) draws: u64,
     /// The position and salt of each fork that the history has been through.
     pub(super) salts: Vec<(u32, u64)>,
+    pub(super) builds: Builds,
 
     /// The position and time of the event being handled.
     pub(super) position: u32,
@@ -58,8 +60,8 @@ pub(super) struct Script {
 
     pub(super) waits: Waits,
     pub(super) signals: BTreeMap<Cow<'static, str>, VecDeque<(u32, Payload)>>,
-    /// Collects the names of the signals that the code looks for, while it is being inspected.
-    pub(super) sought: Option<BTreeSet<String>>,
+    /// Collects the signals that the code looks for while it is being inspected, each with an example.
+    pub(super) sought: Option<BTreeMap<String, Option<String>>>,
     /// Whether the deploy check is following the code into its future, with made-up results.
     pub(super) is_looking_ahead: bool,
     /// Whether the next signal that it looks for in vain is to be made up too.
@@ -105,6 +107,7 @@ impl Script {
             edition: start.edition,
             draws: 0,
             salts: Vec::new(),
+            builds: Builds::new(start.build.clone()),
             position: 0,
             now: Timestamp::EPOCH,
             began_at: 0,
@@ -282,6 +285,17 @@ impl Script {
         self.patches.insert(name)
     }
 
+    /// What `build` handled took the new branch, and left no marker.
+    pub(super) fn patched_in(&mut self, name: &'static str, build: &str) -> bool {
+        self.patched(name, false)
+            || (**self.builds.at(self.position) == *build && self.patches.insert(name))
+    }
+
+    /// Whether what the code does now is being done for the first time.
+    pub(super) fn is_live(&self) -> bool {
+        !self.is_replaying() && self.position >= self.forked_at
+    }
+
     /// The code may have dropped its call of a deprecated patch.
     pub(super) fn skip_deprecated_patches(&mut self) {
         while let Some((_, EventKind::Patched { deprecated: true, .. })) = self.recorded.front() {
@@ -292,7 +306,8 @@ impl Script {
     /// Takes the oldest signal of this name, after setting aside any that were never valid.
     pub(super) fn take_signal<T: Data>(&mut self, name: &str, site: Site) -> Option<T> {
         if let Some(sought) = &mut self.sought {
-            sought.insert(name.into());
+            sought
+                .insert(name.into(), sample::<T>().and_then(|it| serde_json::to_string(&it).ok()));
         }
         if self.signals.get(name).is_none_or(VecDeque::is_empty)
             && std::mem::take(&mut self.owes_signal)
@@ -380,7 +395,7 @@ impl Script {
     /// Has history say that the code will never read a call's result, unless it says so already.
     pub(super) fn note_dropped_result(&mut self, op: u32) {
         let is_deciding = !self.halted || self.decisions.finish.is_some();
-        if is_deciding && !self.is_replaying() && self.position >= self.forked_at {
+        if is_deciding && self.is_live() {
             self.decisions.dropped_results.push(op);
         }
     }

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::Context;
-use super::handlers::Handler;
+use super::handlers::{Handler, Updater};
 use super::operation::listen;
-use crate::model::{Data, Error, Failure, Query, Update};
+use crate::model::{Data, Error, EventKind, Failure, Query, Update};
 
 /// A value that a run's code, queries and updates share. Like the rest, it is rebuilt by replay.
 ///
@@ -97,11 +97,29 @@ impl<S: 'static> State<S> {
 
     /// Takes an update from now on. One that `validate` rejects leaves no trace; otherwise it is
     /// recorded, and `apply` changes the value and gives the answer.
+    #[track_caller]
     pub fn on_update<I: Data, O: Data>(
         &self,
         update: Update<I, O>,
         validate: impl Fn(&S, &I) -> Result<(), Failure> + 'static,
         apply: impl Fn(&mut S, I) -> O + 'static,
+    ) {
+        self.on_async_update(update, validate, async move |_, state, input| {
+            Ok(state.change(|state| apply(state, input)))
+        });
+    }
+
+    /// Like [`on_update`](Self::on_update), but the handler may await calls, timers and children.
+    /// Its failure reaches the caller as an [`Error::Rejected`], and does not fail the run.
+    ///
+    /// Handlers run beside each other and the workflow's own code. If the run ends or continues as
+    /// new first, they are dropped, and their callers get an [`Error::WrongStatus`].
+    #[track_caller]
+    pub fn on_async_update<I: Data, O: Data>(
+        &self,
+        update: Update<I, O>,
+        validate: impl Fn(&S, &I) -> Result<(), Failure> + 'static,
+        handle: impl AsyncFn(Context, Self, I) -> Result<O, Failure> + 'static,
     ) {
         let what = Rc::new(format!("the input of update `{}`", update.name));
         let validator: Handler = Rc::new({
@@ -112,11 +130,20 @@ impl<S: 'static> State<S> {
                 Ok(input.clone())
             }
         });
-        let (state, name) = (self.clone(), update.name.clone());
-        let handler: Handler = Rc::new(move |payloads, input| {
-            let input = payloads.decode(input, &what)?;
-            let output = state.change(|state| apply(state, input));
-            state.ctx.script().encode(&output, format_args!("the answer to update `{name}`"))
+        let (state, site) = (self.clone(), std::panic::Location::caller());
+        let terms = Rc::new((handle, what, format!("the answer to update `{}`", update.name)));
+        let handler: Updater = Rc::new(move |update, input| {
+            let (state, terms) = (state.clone(), terms.clone());
+            Box::pin(async move {
+                let (ctx, (handle, input_name, answer_name)) = (state.ctx.clone(), &*terms);
+                let Some(input) = ctx.script().decode(&input, input_name) else { return };
+                let answer = match handle(ctx.clone(), state, input).await {
+                    Ok(output) => (ctx.encode(&output, answer_name, site))
+                        .map(|output| EventKind::UpdateAnswered { update, output }),
+                    Err(failure) => Some(EventKind::UpdateFailed { update, failure }),
+                };
+                answer.into_iter().for_each(|answer| ctx.script().command(answer, None));
+            })
         });
         let handlers = &mut self.ctx.script().handlers;
         handlers.validators.insert(update.name.clone(), validator);

@@ -72,7 +72,7 @@ fn a_stall_does_not_quote_a_value_that_no_longer_decodes() -> Outcome {
     let run = test.start(GREET, "run", "secret".into()).wait()?;
     let changed: Workflow<u32, ()> = Workflow::new("greet");
     test.redeploy(Engine::builder().codec(Scramble).workflow(changed, |ctx, _| ctx.sleep(HOUR)))?;
-    assert_mentions(stall_of(run.result().wait()), &["`u32`", "byte 8"]);
+    assert_mentions(stall_of(run.result().wait()), &["does not fit at byte", "byte 8"]);
     assert!(!is_stored_in_clear(&test)?);
     Ok(())
 }

@@ -109,7 +109,10 @@ fn a_forged_token_or_a_mistyped_result_is_refused_and_harms_nothing() -> Outcome
     for forged in ["1-0-0-abc", "99-0-0-abc"] {
         assert_refused(test.complete(&forged.parse()?, 1).wait(), &["belongs to no attempt"]);
     }
-    assert_refused(test.complete(&token, String::from("one")).wait(), &["`export`", "`u32`"]);
+    assert_refused(
+        test.complete(&token, String::from("one")).wait(),
+        &["`export`", "expected u32"],
+    );
     assert_eq!(test.complete(&token, 1).wait()?, Settled::Now);
     assert_eq!(run.result().wait()?, 1);
     Ok(())

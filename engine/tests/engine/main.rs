@@ -3,11 +3,16 @@
 
 mod attempts;
 mod backups;
+mod batches;
 mod cancellation;
 mod children;
 mod codec;
+#[cfg(feature = "sqlx")]
+mod database;
 mod deadlines;
+mod debounce;
 mod dropped;
+mod faults;
 mod futures;
 mod job_stops;
 mod jobs;
@@ -23,15 +28,19 @@ mod operators;
 mod queues;
 mod request_keys;
 mod retention;
+mod rewinds;
+mod run_queues;
 mod schedules;
 mod signal_types;
 mod slots;
 mod slow_code;
 mod stalls;
 mod starts;
+mod streams;
 mod support;
 mod threads;
 #[cfg(feature = "tokio")]
 mod tokio_activities;
+mod updates;
 mod upgrades;
 mod values;

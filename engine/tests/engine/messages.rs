@@ -107,7 +107,7 @@ fn a_malformed_signal_is_refused_if_declared_and_else_set_aside() -> Outcome {
     let run = declared.start(FLOW, "run", 1).wait()?;
     assert_refused(
         run.signal(malformed.clone(), "seven".into()).wait(),
-        &["signal `number`", "`u32`"],
+        &["signal `number`", "expected u32"],
     );
 
     let test = flow(digits).test()?;
@@ -170,7 +170,7 @@ fn bad_queries_and_updates_get_an_error_and_leave_no_trace() -> Outcome {
     assert_refused(run.update(ADD, 0).wait(), &["rejected", "nothing to add"]);
     assert_refused(
         run.update(Update::<String, u32>::new("add"), "x".into()).wait(),
-        &["`add`", "`u32`"],
+        &["`add`", "expected u32"],
     );
     assert_refused(run.update(Update::<u32, u32>::new("sub"), 1).wait(), &["`sub`", "`add`"]);
     assert_refused(run.query(Query::<(), u32>::new("totl"), ()).wait(), &["`totl`", "`total`"]);

@@ -50,7 +50,7 @@ fn a_supplied_result_must_fit_an_open_call() -> Outcome {
     let test = failing_once()?;
     let run = test.start(FLOW, "run", 5).wait()?;
     assert_refused(run.supply_result(3, 9).wait(), &["operation 3", "0 `step`"]);
-    assert_refused(run.supply_result(0, String::from("nine")).wait(), &["`u32`"]);
+    assert_refused(run.supply_result(0, String::from("nine")).wait(), &["expected u32"]);
     run.supply_result(0, 9).wait()?;
     assert_eq!((run.result().wait()?, attempt_ends(&test, "run").len()), (9, 1));
     Ok(())
@@ -125,6 +125,11 @@ fn an_attempt_can_leave_the_decision_to_an_operator() -> Outcome {
     test.crash()?;
     test.advance(HOUR)?;
     assert_eq!(status(&test, "run"), Status::Stalled);
+    run.pause().wait()?;
+    run.resume().wait()?;
+    test.crash()?;
+    test.advance(HOUR)?;
+    assert_eq!((status(&test, "run"), attempt_ends(&test, "run").len()), (Status::Stalled, 1));
     run.resume().wait()?;
     assert_eq!(run.result().wait()?, 5);
     Ok(())

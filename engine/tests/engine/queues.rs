@@ -96,3 +96,31 @@ fn a_job_keeps_its_place_when_the_engine_restarts_overloaded() -> Outcome {
     assert_eq!(attempt_ends(&test, "waiter").len(), 0);
     Ok(())
 }
+
+#[test]
+fn runs_that_leave_memory_keep_their_places_timeouts_and_mail() -> Outcome {
+    let mut limits = Limits::default();
+    limits.memory_bytes = 0;
+    let (order, ledger) = Ledger::pair();
+    let test = flow(|ctx, n| {
+        let policy = Policy::new().queue("q").priority((n % 2) as i32);
+        let call = ctx.call(STEP, n);
+        let call = call.policy(if n == 4 { policy.queue_timeout(2 * MINUTE) } else { policy });
+        async move { Ok(call.await? + ctx.receive(NUMBER).await?) }
+    })
+    .queue(Queue::new("q").concurrency(1))
+    .mock(STEP, move |attempt, n| (ledger.add(n), attempt.sleep(MINUTE).map(|()| n)).1)
+    .limits(limits)
+    .test()?;
+    let runs: Vec<_> = (0..8).map(|n| test.start(FLOW, n.to_string(), n).wait().unwrap()).collect();
+    runs.iter().try_for_each(|run| run.signal(NUMBER, 100).wait())?;
+    runs[3].cancel().wait()?;
+
+    test.advance(2 * MINUTE + SECOND)?;
+    assert_eq!([status(&test, "3"), status(&test, "4")], [Status::Cancelled, Status::Failed]);
+    for n in [0, 1, 2, 5, 6, 7] {
+        assert_eq!(runs[n].result().wait()?, 100 + n as u32);
+    }
+    assert_eq!(order.entries(), [0, 1, 5, 7, 2, 6]);
+    Ok(())
+}

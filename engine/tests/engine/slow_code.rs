@@ -200,3 +200,24 @@ fn a_workflow_that_fills_the_lanes_leaves_some_for_long_replays() -> Outcome {
     (0..60).for_each(|_| gate.let_through());
     Ok(())
 }
+
+/// It takes about ten seconds, since code counts as blocked only after two.
+#[test]
+fn health_names_a_workflow_for_as_long_as_its_blocked_threads_hold_it_back() -> Outcome {
+    let gate = Gate::new();
+    let passed = gate.clone();
+    let code = flow(move |_, number| (passed.pass(), async move { Ok(number) }).1);
+    let engine = code.open_store(Arc::new(MemoryStore::new()))?;
+    let start = |number: u32| engine.start(FLOW, number.to_string(), number).wait().unwrap();
+    let runs: Vec<_> = (0..60).map(start).collect();
+    engine.health()?;
+
+    let blockage = (0..6000).find_map(|_| {
+        std::thread::sleep(SECOND / 100);
+        engine.health().err()
+    });
+    assert_mentions(blockage.unwrap(), &["workflow `flow`", "blocked threads"]);
+    runs.iter().for_each(|_| gate.let_through());
+    assert_eq!(runs[59].result().wait()?, 59);
+    Ok(engine.health()?)
+}

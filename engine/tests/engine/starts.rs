@@ -54,7 +54,7 @@ fn bad_starts_are_refused_and_leave_nothing() -> Outcome {
     );
     assert_refused(
         test.start(mistyped.clone(), "run", "one".into()).wait(),
-        &["does not decode as `u32`"],
+        &["does not decode", "expected u32"],
     );
     assert_refused(
         test.start(mistyped, "run", "x".repeat(200)).wait(),

@@ -58,9 +58,10 @@ fn children_and_their_signals_cross_partitions() -> Outcome {
         Ok(try_join_all(children).await?.into_iter().sum())
     }
     let schema = Schema::new();
-    let [a, _b] = schema.pair(|| flow(parent).workflow(CHILD, digits));
+    let [a, b] = schema.pair(|| flow(parent).workflow(CHILD, digits));
     assert_eq!(for_all(|id| a.run(FLOW, id, 5))?, [5 * 123; 40]);
     assert_eq!(schema.sql("SELECT count(*) FROM runs WHERE workflow = 'child'"), "200");
+    drop((a, b));
     store::verify(&store::PostgresStore::open(&schema.url())?)?;
     Ok(())
 }

@@ -15,6 +15,7 @@ mod queues;
 mod relay;
 mod repeats;
 mod servers;
+mod services;
 mod slots;
 mod support;
 mod tls;

@@ -43,6 +43,7 @@ fn open_runs_go_from_sled_to_postgres_and_back() -> Outcome {
     assert_eq!(for_all(|id| engine.handle(FLOW, id).result())?, [123; 40]);
     assert_eq!(engine.list(Filter::all().workflow("flow"), 1).wait()?.runs[0].id, "newer");
     assert_eq!(engine.list(Filter::all().label("nul", "\0"), 99).wait()?.runs.len(), 40);
+    engine.shutdown(MINUTE)?;
     store::verify(&*store)?;
     Ok(())
 }

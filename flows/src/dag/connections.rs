@@ -1,6 +1,7 @@
 //! Airflow's variables and connections, from the environment.
 
-use percent_encoding::percent_decode_str;
+use musher::Failure;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -51,6 +52,41 @@ impl Connection {
         };
         let malformed = || format!("`{name}` is no connection; write it as a URI or as JSON");
         Some(parsed.map(|it| it.completed(id)).ok_or_else(malformed))
+    }
+
+    pub(super) fn missing(id: &str) -> Failure {
+        let name = id.to_uppercase();
+        Failure::permanent(format!("there is no connection `{id}`; set `{PREFIX}{name}`"))
+    }
+
+    /// One of its extras, as text.
+    pub(super) fn extra(&self, name: &str) -> Option<&str> {
+        self.extra_dejson.get(name)?.as_str()
+    }
+
+    /// The server that it names, with its login, as Airflow's HTTP hook reads it.
+    pub(super) fn base_url(&self) -> Result<url::Url, String> {
+        let host = self.host.as_deref().unwrap_or_default();
+        let is_secure =
+            [&self.schema, &self.conn_type].iter().any(|it| it.as_deref() == Some("https"));
+        let scheme = if is_secure { "https" } else { "http" };
+        let text = if host.contains("://") { host.into() } else { format!("{scheme}://{host}") };
+        let mut url = crate::http::parse_url(&text)?;
+        let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        // None of these can fail for a URL that has a host.
+        _ = url.set_port(self.port.as_u64().and_then(|it| it.try_into().ok()).or(url.port()));
+        _ = url.set_username(&encode(self.login.as_deref().unwrap_or_default()));
+        _ = url.set_password(self.password.as_deref().map(encode).as_deref());
+        Ok(url)
+    }
+
+    /// The extras that Airflow's HTTP hook sends as headers.
+    pub(super) fn headers(&self) -> impl Iterator<Item = (String, String)> {
+        let options = "timeout allow_redirects proxies proxy stream verify verify_ssl cert \
+                       max_redirects trust_env check_response";
+        let extras =
+            self.extra_dejson.iter().filter(|it| !options.split(' ').any(|name| name == it.0));
+        extras.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into())))
     }
 
     /// All that are well-formed, each with its id in lower case.

@@ -12,6 +12,7 @@ pub(super) enum TriggerRule {
     AllFailed,
     AllDone,
     AllDoneMinOneSuccess,
+    AllDoneSetupSuccess,
     AllSkipped,
     OneSuccess,
     OneFailed,
@@ -50,6 +51,14 @@ impl Tally {
         tally
     }
 
+    pub(super) fn add_pending(&mut self, count: usize) {
+        self.total += count;
+    }
+
+    pub(super) fn is_done(self) -> bool {
+        self.succeeded + self.failed + self.upstream_failed + self.skipped == self.total
+    }
+
     /// Notes that one of them has come to this state.
     pub(super) fn count(&mut self, state: NodeState) {
         match state {
@@ -62,14 +71,41 @@ impl Tally {
     }
 }
 
+impl std::ops::Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            total: self.total + other.total,
+            succeeded: self.succeeded + other.succeeded,
+            failed: self.failed + other.failed,
+            upstream_failed: self.upstream_failed + other.upstream_failed,
+            skipped: self.skipped + other.skipped,
+        }
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), std::ops::Add::add)
+    }
+}
+
 impl TriggerRule {
+    /// Whether some task before must come to a certain state, so that having none is not enough.
+    pub(super) fn needs_one(self) -> bool {
+        matches!(
+            self,
+            Self::OneSuccess | Self::OneFailed | Self::OneDone | Self::NoneFailedMinOneSuccess
+        )
+    }
+
     /// As in Airflow, a verdict comes as soon as it is certain that the task will or will not run.
     pub(super) fn verdict(self, tally: Tally) -> Verdict {
         use Verdict::{Run, Skip, UpstreamFailed, Wait};
         let Tally { total, succeeded, failed, upstream_failed, skipped } = tally;
         let failures = failed + upstream_failed;
-        let once_done =
-            |verdict| if succeeded + failures + skipped == total { verdict } else { Wait };
+        let once_done = |verdict| if tally.is_done() { verdict } else { Wait };
         match self {
             _ if total == 0 => Run,
             Self::Always => Run,

@@ -5,11 +5,14 @@
 //! round, which is what a token stands for, so even a crash between launching and recording starts
 //! no second.
 
+mod forked;
 mod process;
 mod program;
+mod repeated;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tidy;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -20,13 +23,16 @@ use musher::{
     Attempt, Context, Data, Failure, Job, JobStatus, OnCancel, OnInterrupt, Policy, Retry,
     StopReason,
 };
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::secrets::{Vault, mask_failure, reveal_in};
 use crate::workspace::{Log, create_private_folder, if_found, plain_name, private_file};
 use crate::{Secrets, Workspace};
+pub(crate) use forked::Forked;
 use process::{Liveness, Process};
 pub(crate) use program::{Kept, Program, quote};
+pub(crate) use repeated::repeated_job;
 
 /// The [code](Failure::code) of a failure for a program that is gone and left no exit status, as
 /// after a reboot. It may have done any part of its work.
@@ -59,6 +65,7 @@ impl<I> Logged<I> {
 pub(crate) struct Scratch<'a> {
     attempt: &'a Attempt,
     folder: PathBuf,
+    log: &'a Log,
 }
 
 impl Scratch<'_> {
@@ -70,6 +77,11 @@ impl Scratch<'_> {
     /// An empty folder, by its absolute path, in which the program runs by default.
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// The log that its output goes to.
+    pub(crate) fn log(&self) -> &Log {
+        self.log
     }
 }
 
@@ -86,6 +98,17 @@ pub(crate) struct Ended {
 }
 
 impl Ended {
+    /// The signal that seems to have killed it, if that is a usual one.
+    pub(crate) fn signal(&self) -> Option<&'static str> {
+        let usual = [
+            (Signal::KILL, "SIGKILL, as when the machine runs out of memory"),
+            (Signal::SEGV, "SIGSEGV"),
+            (Signal::ABORT, "SIGABRT"),
+            (Signal::TERM, "SIGTERM"),
+        ];
+        usual.into_iter().find(|it| 128 + it.0.as_raw() == self.code).map(|it| it.1)
+    }
+
     /// The first `bytes_max` of what was [kept](Program::kept) of its output, as it was printed.
     pub(crate) fn stdout(&self, bytes_max: usize) -> io::Result<Vec<u8>> {
         let kept = if_found(fs::read(&self.stdout))?.unwrap_or_default();
@@ -104,6 +127,12 @@ impl Ended {
     pub(crate) fn log_tail(&self, bytes_max: usize) -> io::Result<String> {
         self.log.tail(bytes_max)
     }
+}
+
+/// What a job can launch.
+pub(crate) trait Start {
+    /// Starts it under a supervisor, which takes over the launch's lock.
+    fn start(self, launch: &Launch, lock: File) -> Result<(), Failure>;
 }
 
 /// The policy that a launch needs: a restart reattaches, a cancellation waits for the program to
@@ -128,9 +157,9 @@ pub(crate) fn job<I: Data, N: Data, O: Data>(
 }
 
 /// A [`job`] that takes its input as it is, and calls `attend` at each poll while the program runs.
-pub(crate) fn attended_job<I: Data, N: Data, O: Data>(
+pub(crate) fn attended_job<I: Data, P: Start, N: Data, O: Data>(
     workspace: Workspace,
-    prepare: impl Fn(&Scratch<'_>, I) -> Result<(Program, N), Failure> + Send + Sync + 'static,
+    prepare: impl Fn(&Scratch<'_>, I) -> Result<(P, N), Failure> + Send + Sync + 'static,
     attend: impl Fn(&Scratch<'_>) -> Result<(), Failure> + Send + Sync + 'static,
     collect: impl Fn(&Ended, N) -> Result<O, Failure> + Send + Sync + 'static,
 ) -> Job<Logged<I>, O, String> {
@@ -148,17 +177,18 @@ pub(crate) fn attended_job<I: Data, N: Data, O: Data>(
 
 /// Stops whatever still runs of the programs that write to a log, and waits for its end.
 pub(crate) fn stop_all(log: &Log) -> io::Result<()> {
-    for entry in if_found(fs::read_dir(&log.folder))?.into_iter().flatten() {
-        let folder = entry?.path();
-        if folder.is_dir() {
-            Process { folder }.stop()?;
-        }
-    }
-    Ok(())
+    processes(log)?.iter().try_for_each(Process::stop)
+}
+
+/// The launches that write to a log.
+fn processes(log: &Log) -> io::Result<Vec<Process>> {
+    let entries = if_found(fs::read_dir(&log.folder))?.into_iter().flatten();
+    let paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    Ok(paths.into_iter().filter(|path| path.is_dir()).map(|folder| Process { folder }).collect())
 }
 
 /// One start of a program.
-struct Launch {
+pub(crate) struct Launch {
     log: Log,
     process: Process,
 }
@@ -170,20 +200,21 @@ impl Launch {
         Ok(Self { log, process: Process { folder } })
     }
 
-    fn submit<N: Data>(
+    fn submit<P: Start, N: Data>(
         &self,
         attempt: &Attempt,
-        prepare: impl FnOnce(&Scratch<'_>) -> Result<(Program, N), Failure>,
+        prepare: impl FnOnce(&Scratch<'_>) -> Result<(P, N), Failure>,
     ) -> Result<(), Failure> {
         if let Some(lock) = self.process.claim()? {
             attempt.heartbeat()?;
-            let scratch = Scratch { attempt, folder: self.process.working_folder() };
+            let scratch =
+                Scratch { attempt, folder: self.process.working_folder(), log: &self.log };
             if_found(fs::remove_dir_all(&scratch.folder))?;
             create_private_folder(&scratch.folder)?;
             let (program, note) = prepare(&scratch)?;
             self.write_down(&note)?;
             attempt.heartbeat()?;
-            self.start(lock, &program)?;
+            program.start(self, lock)?;
         }
         // An attempt that was given up on meanwhile has no handle recorded to be stopped by.
         if attempt.stop_reason().is_some_and(|reason| reason != StopReason::Shutdown) {
@@ -198,32 +229,6 @@ impl Launch {
         file.sync_all()
     }
 
-    fn start(&self, lock: File, program: &Program) -> Result<(), Failure> {
-        program.check()?;
-        let executable = program.locate().ok_or_else(|| not_found(program))?;
-        let perl = supervisor::perl()?;
-
-        let mut secrets = program.all_secrets();
-        let vault = Vault::of_environment_with(&secrets);
-        secrets.include(&vault.secrets());
-        let vault = vault.without_coincidences(&program.source);
-        self.log.note(format_args!("running {}", program.describe(&secrets)))?;
-
-        let folder = program.folder.clone().unwrap_or_else(|| self.process.working_folder());
-        let mut erased = files_with_secrets(&self.process.working_folder(), &secrets)?;
-        erased.extend_from_slice(&program.erased);
-        let request = supervisor::Request {
-            launch: &self.process.folder,
-            executable: &executable,
-            program,
-            environment: program.environment(&folder),
-            erased: &erased,
-            secrets: &secrets,
-            vault: &vault,
-        };
-        Ok(self.process.start(lock, &perl, &folder, &request.encode(), self.log.open()?)?)
-    }
-
     fn poll<N: Data, O>(
         self,
         attempt: &Attempt,
@@ -232,7 +237,11 @@ impl Launch {
     ) -> Result<JobStatus<O>, Failure> {
         let code = match self.process.liveness()? {
             Liveness::Running => {
-                attend(&Scratch { attempt, folder: self.process.working_folder() })?;
+                attend(&Scratch {
+                    attempt,
+                    folder: self.process.working_folder(),
+                    log: &self.log,
+                })?;
                 return Ok(JobStatus::Running);
             }
             Liveness::Exited(code) => code,
@@ -240,7 +249,8 @@ impl Launch {
                 return Ok(JobStatus::Failed(Failure::new("the program was stopped")));
             }
             Liveness::Vanished => {
-                let message = "the program is gone and left no exit status";
+                let message = "the program is gone and left no exit status; engines that share a \
+                               store must share their work folder too";
                 return Ok(JobStatus::Failed(Failure::new(message).with_code(VANISHED)));
             }
         };
@@ -251,6 +261,34 @@ impl Launch {
             collect(&Ended { code, folder, attempt: attempt.clone(), stdout, log }, note)
         };
         Ok(conclude().map_err(mask_failure).map_or_else(JobStatus::Failed, JobStatus::Done))
+    }
+}
+
+impl Start for Program {
+    fn start(self, launch: &Launch, lock: File) -> Result<(), Failure> {
+        self.check()?;
+        let executable = self.locate().ok_or_else(|| not_found(&self))?;
+        let perl = supervisor::perl()?;
+
+        let mut secrets = self.all_secrets();
+        let vault = Vault::of_environment_with(&secrets);
+        secrets.include(&vault.secrets());
+        let vault = vault.without_coincidences(&self.source);
+        launch.log.note(format_args!("running {}", self.describe(&secrets)))?;
+
+        let folder = self.folder.clone().unwrap_or_else(|| launch.process.working_folder());
+        let mut erased = files_with_secrets(&launch.process.working_folder(), &secrets)?;
+        erased.extend_from_slice(&self.erased);
+        let request = supervisor::Request {
+            launch: &launch.process.folder,
+            executable: &executable,
+            program: &self,
+            environment: self.environment(&folder),
+            erased: &erased,
+            secrets: &secrets,
+            vault: &vault,
+        };
+        Ok(launch.process.start(lock, &perl, &folder, &request.encode(), launch.log.open()?)?)
     }
 }
 

@@ -46,7 +46,7 @@ impl Process {
         self.touch("lock")?;
         loop {
             let lock = self.try_lock()?;
-            if self.file("group").try_exists()? {
+            if self.has_begun()? {
                 return Ok(None);
             }
             if lock.is_some() {
@@ -110,6 +110,27 @@ impl Process {
         Ok(())
     }
 
+    pub(super) fn has_begun(&self) -> io::Result<bool> {
+        self.file("group").try_exists()
+    }
+
+    /// A supervisor outlives its record of the exit status by a moment.
+    pub(super) fn is_gone_soon(&self) -> io::Result<bool> {
+        for _ in 0..10 {
+            if !self.is_alive()? {
+                return Ok(true);
+            }
+            std::thread::sleep(STOP_CHECK_INTERVAL);
+        }
+        Ok(false)
+    }
+
+    /// `exit` goes first, or after a crash here it could be taken for that of the next start.
+    pub(super) fn remove_files(&self) -> io::Result<()> {
+        let names = ["exit", "group", "supervised", "stop", "stdout", super::NOTE_FILE, "lock"];
+        names.iter().try_for_each(|name| if_found(fs::remove_file(self.file(name))).map(drop))
+    }
+
     pub(super) fn working_folder(&self) -> PathBuf {
         self.file("work")
     }
@@ -118,11 +139,11 @@ impl Process {
         self.folder.join(name)
     }
 
-    fn touch(&self, name: &str) -> io::Result<()> {
+    pub(super) fn touch(&self, name: &str) -> io::Result<()> {
         private_file().append(true).open(self.file(name)).map(drop)
     }
 
-    fn is_alive(&self) -> io::Result<bool> {
+    pub(super) fn is_alive(&self) -> io::Result<bool> {
         let Some(lock) = if_found(File::open(self.file("lock")))? else { return Ok(false) };
         // Shared, so that two who ask at once do not take each other for the program.
         Ok(!was_free(lock.try_lock_shared())?)

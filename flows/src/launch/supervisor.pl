@@ -6,6 +6,10 @@
 #
 # Standard input is the request that `process.rs` writes, standard output is the launch's lock, and
 # standard error is the log.
+#
+# With arguments, the program is a child that this process had before `exec`. They are its id, the
+# descriptor that its output comes from, and that of a socket. There it waits for leave to begin,
+# and tells of the secrets that it learns, with a NUL after each.
 
 use strict;
 use warnings;
@@ -15,6 +19,8 @@ use POSIX ();
 
 my $TICK_SECONDS = 0.1;
 my $READ_BYTES = 1 << 20;
+# A log that passes the first size is cut down to its head and its tail.
+my ($LOG_BYTES, $HEAD_BYTES, $TAIL_BYTES) = map { $_ << 20 } 32, 8, 4;
 my $PR_SET_CHILD_SUBREAPER = 36;
 
 my %request = read_request();
@@ -22,20 +28,20 @@ my ($folder, $keeps, $kept_bytes_max, $mask, $short_grace, $long_grace) =
   map { $request{$_}[0] } qw(folder keeps kept_bytes_max mask short_grace long_grace);
 
 my @masked = @{ $request{masked} || [] };
-my $masked_pattern = any_of(
-    (map { quotemeta } longest_first(@masked)),
-    (map { "(?<![A-Za-z0-9])\Q$_\E(?![A-Za-z0-9])" } @{ $request{masked_alone} || [] }),
-);
+my $masked_pattern = masked_pattern();
 
-my ($program, $status, @streams, $stop, $was_signalled);
+my ($program, $status, @streams, $stop, $was_signalled, $adopted);
+my $told = '';
 my $kept = '';
+my $tail = '';
 
 $0 = "musher: supervising $folder";
 save('group', "$$\n");
 sync($_) for map { $folder . '/..' x $_ } 1 .. 3;
 # The first process ends here, so that the engine has no child to reap.
-exit if fork_or_die();
-start();
+exit if !@ARGV && fork_or_die();
+take_charge();
+@ARGV ? adopt(@ARGV) : start();
 supervise();
 
 # Each field is a name and a value, after their lengths. A name may come many times.
@@ -51,14 +57,25 @@ sub read_request {
     return %fields;
 }
 
-sub start {
+sub take_charge {
     # Orphans come here and not to `init`, so that even a daemon can be found and stopped.
     syscall(0 + $request{prctl}[0], $PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) if $request{prctl};
     $SIG{$_} = 'IGNORE' for qw(HUP INT QUIT PIPE USR1 USR2);
     $SIG{TERM} = sub { $was_signalled = 1 };
     # Having a handler is what cuts a wait short.
     $SIG{CHLD} = sub { };
+}
 
+sub adopt {
+    ($program, my ($output, $socket)) = @_;
+    open my $reader, '<&=', $output or die "cannot read the program's output: $!";
+    push @streams, { reader => $reader, is_kept => 0, unlogged => '' };
+    open $adopted, '+<&=', $socket or die "cannot talk to the program: $!";
+    syswrite $adopted, "\n";
+    $adopted->blocking(0);
+}
+
+sub start {
     my $input = $request{input} && feed($request{input}[0]);
     my $stdout = open_stream($keeps ne 'nothing');
     my $stderr = $keeps eq 'stdout' ? open_stream(0) : $stdout;
@@ -116,8 +133,9 @@ sub supervise {
             pump(0);
             conclude();
         }
-        # Where there is no /proc, this alone reaches what is left.
+        # Where orphans go to `init`, this alone reaches them.
         kill 'KILL', 0 if $has_ended && $stop;
+        learn_secrets() if $adopted;
         pump($TICK_SECONDS) if @streams || !$has_concluded;
     }
 }
@@ -131,7 +149,10 @@ sub has_finished {
 sub reap {
     my $child;
     while (($child = waitpid -1, POSIX::WNOHANG()) > 0) {
-        $status = $? & 127 ? 128 + ($? & 127) : $? >> 8 if $child == $program;
+        next if $child != $program;
+        $status = $? & 127 ? 128 + ($? & 127) : $? >> 8;
+        # What it started would otherwise run on beside the next try.
+        kill 'KILL', map { $_->{id} } descendants() if $adopted && $? & 127 && !$stop;
     }
     return $child == 0;
 }
@@ -168,19 +189,32 @@ sub is_stopped {
 
 sub descendants {
     my %children;
+    push @{ $children{ $_->{parent} } }, $_ for -d '/proc/self' ? read_proc() : ask_ps();
+    my @found = @{ delete $children{$$} || [] };
+    for (my $next = 0; $next < @found; $next++) {
+        push @found, @{ delete $children{ $found[$next]{id} } || [] };
+    }
+    return @found;
+}
+
+sub read_proc {
+    my @all;
     opendir my $processes, '/proc' or return;
     for my $id (grep { /^\d+$/ } readdir $processes) {
         open my $file, '<', "/proc/$id/stat" or next;
         my ($after_name) = (do { local $/; <$file> } // '') =~ /.*\) (.*)/s or next;
         my ($parent, $group, $handled) = (split ' ', $after_name)[ 1, 2, 31 ];
         my $handles_term = $handled >> (POSIX::SIGTERM() - 1) & 1;
-        push @{ $children{$parent} }, { id => $id, group => $group, handles_term => $handles_term };
+        push @all, { id => $id, parent => $parent, group => $group, handles_term => $handles_term };
     }
-    my @found = @{ delete $children{$$} || [] };
-    for (my $next = 0; $next < @found; $next++) {
-        push @found, @{ delete $children{ $found[$next]{id} } || [] };
-    }
-    return @found;
+    return @all;
+}
+
+# macOS does not say which processes handle TERM, so all get the longer grace.
+sub ask_ps {
+    my $ps = open my $lines, '-|', qw(/bin/ps -A -o pid= -o ppid= -o pgid=) or return;
+    my @rows = grep { $_->[0] != $ps } map { [split] } <$lines>;
+    return map { +{ id => $_->[0], parent => $_->[1], group => $_->[2], handles_term => 1 } } @rows;
 }
 
 # By a clock that is never set back.
@@ -198,12 +232,30 @@ sub pump {
     return if select($ready, undef, undef, $patience) <= 0;
     for my $stream (grep { vec $ready, fileno $_->{reader}, 1 } @streams) {
         my $count = sysread($stream->{reader}, my $bytes, $READ_BYTES) // next;
+        learn_secrets() if $adopted;
         keep($bytes) if $stream->{is_kept};
         $stream->{unlogged} .= $bytes;
         $stream->{is_closed} = $count == 0;
         log_masked($stream, $stream->{is_closed});
     }
     @streams = grep { !$_->{is_closed} } @streams;
+}
+
+# The program tells of a secret before it can print it.
+sub learn_secrets {
+    1 while sysread $adopted, $told, $READ_BYTES, length $told;
+    my @secrets = split /\0/, $told, -1;
+    $told = pop(@secrets) // '';
+    return if !@secrets;
+    push @masked, grep { length } @secrets;
+    $masked_pattern = masked_pattern();
+}
+
+sub masked_pattern {
+    return any_of(
+        (map { quotemeta } longest_first(@masked)),
+        (map { "(?<![A-Za-z0-9])\Q$_\E(?![A-Za-z0-9])" } @{ $request{masked_alone} || [] }),
+    );
 }
 
 # Of what is too long, just enough is kept to show that it is.
@@ -235,7 +287,18 @@ sub log_masked {
     }
     $end = $copied if $copied > $end;
     $stream->{unlogged} = substr $text, $end;
-    print STDERR $masked . substr($text, $copied, $end - $copied);
+    add_to_log($masked . substr($text, $copied, $end - $copied));
+}
+
+sub add_to_log {
+    my ($text) = @_;
+    print STDERR $text;
+    $tail .= $text;
+    substr($tail, 0, -$TAIL_BYTES, '') if length $tail > 2 * $TAIL_BYTES;
+    return if ((stat STDERR)[7] // 0) <= $LOG_BYTES;
+    my $end = substr $tail, -$TAIL_BYTES;
+    truncate STDERR, $HEAD_BYTES;
+    print STDERR "\n[musher] the log passed @{[ $LOG_BYTES >> 20 ]} MiB, so its middle is left out\n$end";
 }
 
 sub unfinished_secret_at {

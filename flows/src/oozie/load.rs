@@ -161,7 +161,7 @@ impl Oozie {
         Self { settings: settings.into(), ..self.clone() }
     }
 
-    fn rules(&self) -> Rules {
+    pub(super) fn rules(&self) -> Rules {
         self.settings.rules(self.action_types.keys().cloned().collect())
     }
 
@@ -266,7 +266,7 @@ fn for_actions(defaults: Properties, job: &Properties, bytes_max: usize) -> Prop
 }
 
 /// What was given, over `config-default.xml`, over the defaults of `<parameters>`.
-fn job_properties(
+pub(super) fn job_properties(
     root: &Element,
     defaults: &Properties,
     given: Properties,
@@ -305,7 +305,7 @@ fn job_properties(
     })
 }
 
-fn user_name() -> String {
+pub(super) fn user_name() -> String {
     let by_id = || {
         let output = std::process::Command::new("id").arg("-un").output().ok()?;
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())

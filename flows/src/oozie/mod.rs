@@ -1,4 +1,4 @@
-//! Oozie's `workflow.xml` files, run unchanged. `docs/oozie.md` is the manual.
+//! Oozie's workflows, coordinators and bundles, run unchanged. `docs/oozie.md` is the manual.
 //!
 //! ```
 //! use musher::Engine;
@@ -26,16 +26,20 @@
 mod actions;
 mod check;
 mod configuration;
+mod coordinator;
 mod credentials;
 mod definition;
 mod el;
 mod encoding;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod id;
 mod load;
 mod outcome;
 mod properties;
 mod rerun;
+mod rest;
 mod run;
 mod settings;
 mod xml;
@@ -46,6 +50,7 @@ use std::sync::Arc;
 
 pub use actions::Action;
 pub(crate) use actions::node_of;
+pub use coordinator::{ActionData, Actions, Coordinator, CoordinatorFile, calendar};
 pub use files::Mount;
 use musher::{
     Attempt, Builder, Client, Error, EventKind, Failure, History, Pending, RunHandle, Workflow,
@@ -53,12 +58,15 @@ use musher::{
 pub use outcome::ActionOutput;
 use parking_lot::RwLock;
 pub use properties::{Properties, read_properties};
-pub use rerun::{Rerun, rerun};
-pub(crate) use run::task;
+pub(crate) use rerun::mark;
+pub use rerun::{Rerun, rerun, rerun_actions};
+pub use rest::Rest;
+pub(crate) use run::{ACTION, Order, TIMEOUT_MESSAGE, task};
 use serde::{Deserialize, Serialize};
 pub use settings::{CLIENTS, Settings};
 pub use xml::Element;
 
+use crate::pipeline::DAG_LABEL;
 use crate::{Handover, Report, Workspace};
 
 /// Runs an [installed](Oozie::install) application. A job that does not succeed ends with a failure
@@ -68,6 +76,8 @@ pub const WORKFLOW: Workflow<Submission, ()> = Workflow::new("oozie");
 pub const KILLED: &str = "killed";
 /// The [code](Failure::code) for a job that could not go on, as when an expression is in error.
 pub const FAILED: &str = "failed";
+/// The [code](Failure::code) for a coordinator's action whose inputs did not come in time.
+pub const TIMED_OUT: &str = "timedout";
 
 type ActionCode = dyn Fn(&Attempt, &Action) -> Result<ActionOutput, Failure> + Send + Sync;
 
@@ -78,6 +88,7 @@ pub struct Oozie {
     settings: Arc<Settings>,
     action_types: BTreeMap<String, Arc<ActionCode>>,
     installed: Arc<RwLock<BTreeMap<String, PathBuf>>>,
+    probe: Arc<files::Probe>,
 }
 
 /// The input of [`WORKFLOW`]. It names a definition, and never carries one.
@@ -92,6 +103,9 @@ pub struct Submission {
     /// Whether a signal that is recorded with the start says where the application is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_handed_over: bool,
+    /// Whether it waits for Oozie's `-start`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    awaits_start: bool,
 }
 
 /// A job with its application's path and its settings.
@@ -103,7 +117,10 @@ pub(crate) struct HandedJob {
 
 impl HandedJob {
     pub(crate) fn start(self, client: &Client, id: &str) -> Pending<RunHandle<()>> {
+        let name = Path::new(&self.submission.application).file_name().unwrap_or_default();
+        let name = name.to_string_lossy().into_owned();
         let launch = client.launch(WORKFLOW, id, self.submission);
+        let launch = if name.is_empty() { launch } else { launch.label(DAG_LABEL, name) };
         launch.signal_once(rerun::ORIGIN, Some(self.origin), "origin").start()
     }
 }
@@ -112,7 +129,7 @@ impl Submission {
     /// A job of the application that is installed under this name.
     pub fn new(application: impl Into<String>) -> Self {
         let (application, properties) = (application.into(), Properties::new());
-        Self { application, properties, rerun: None, is_handed_over: false }
+        Self { application, properties, rerun: None, is_handed_over: false, awaits_start: false }
     }
 
     /// The submission that a job was started with.
@@ -151,7 +168,7 @@ impl Oozie {
     /// Programs will work, and leave their output, in the workspace.
     pub fn new(workspace: Workspace, settings: Settings) -> Self {
         let (settings, action_types) = (Arc::new(settings), BTreeMap::new());
-        Self { workspace, settings, action_types, installed: Arc::default() }
+        Self { workspace, settings, action_types, installed: Arc::default(), probe: Arc::default() }
     }
 
     /// Adds an action type, or replaces one. It runs as an activity, so a crash repeats it. A
@@ -166,13 +183,17 @@ impl Oozie {
         self
     }
 
-    /// Finds every problem in a definition, or in a folder's `workflow.xml`. It runs nothing, and
-    /// needs no properties.
+    /// Finds every problem in a workflow, a coordinator or a bundle, given its file or its folder.
+    /// It runs nothing, and needs no properties.
     pub fn check(&self, path: impl AsRef<Path>, properties: &Properties) -> Report {
-        self.check_definition(path.as_ref(), properties).unwrap_or_else(|report| report)
+        let path = path.as_ref();
+        let of_workflow =
+            || self.check_definition(path, properties).unwrap_or_else(|report| report);
+        self.check_coordinators(path, properties).unwrap_or_else(of_workflow)
     }
 
-    /// Like [`check`](Self::check), and also finds what a job with just these properties lacks.
+    /// Like [`check`](Self::check) for a workflow, and also finds what a job with just these
+    /// properties lacks.
     pub fn check_job(&self, path: impl AsRef<Path>, properties: &Properties) -> Report {
         self.submit(path.as_ref(), properties.clone()).0
     }
@@ -204,12 +225,17 @@ impl Oozie {
         self.installed.read().keys().cloned().collect()
     }
 
-    /// Adds [`WORKFLOW`] and all that it calls. Their names begin with `oozie`.
+    /// Adds [`WORKFLOW`] and all that it calls. Their names begin with `oozie`. Coordinators need
+    /// [`Builder::enable_schedules`] as well.
     pub fn register(&self, builder: Builder) -> Builder {
         let (oozie, builder) = (self.clone(), self.workspace.remove_on_purge(builder));
         let builder = builder.activity(load::LOAD, move |attempt, it| oozie.load(attempt, it));
         let builder = builder.activity(rerun::RECALL, |attempt, id| rerun::recall(attempt, &id));
-        run::register(actions::register(self, builder))
+        let builder = coordinator::register(self, builder)
+            .calendar(coordinator::CALENDAR, |_, timetable, question| {
+                calendar(timetable, question)
+            });
+        run::register(actions::register(self, builder), self.workspace.clone())
     }
 }
 

@@ -14,6 +14,9 @@ use super::Properties;
 pub(super) const RETRIED_CODES: [&str; 8] =
     ["JA008", "JA009", "JA017", "JA018", "JA019", "FS008", "FS009", "FS014"];
 
+/// The code of an error that an operator chose.
+pub(super) const OVERRULED: &str = "operator";
+
 /// What an action that succeeded leaves for later nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -63,6 +63,7 @@ pub(super) fn to_text(properties: &Properties) -> String {
     let escape = |text: &str, is_name: bool| -> String {
         let escaped = text.char_indices().map(|(at, character)| match character {
             '\n' | '\r' | '\t' => character.escape_default().collect(),
+            '\x0c' => r"\f".into(),
             ' ' if is_name || at == 0 => r"\ ".into(),
             '\\' | '=' | ':' | '#' | '!' => format!(r"\{character}"),
             _ => character.to_string(),
@@ -179,5 +180,11 @@ mod tests {
         let properties = pairs(&[("a", "${b.c}/${x}/${b.c}"), ("b.c", "${d}"), ("d", "1")]);
         assert_eq!(expand(&properties, 100).unwrap()["a"], "1/${x}/${b.c}");
         assert_eq!(expand(&pairs(&[("a", "${a}")]), 100).unwrap_err().code, "E0803");
+    }
+
+    #[test]
+    fn a_form_feed_is_written_so_that_it_is_read_back() {
+        let properties = super::Properties::from([("a\x0cb".into(), "\x0cc".into())]);
+        assert_eq!(super::parse(&super::to_text(&properties)), Ok(properties));
     }
 }

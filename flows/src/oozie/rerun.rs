@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use musher::schedule::ScheduledRun;
 use musher::{
-    Activity, Attempt, Client, Error, EventKind, Failure, History, Pending, Query, Reuse,
-    RunHandle, Signal, Status,
+    Activity, Attempt, Client, Error, EventKind, Failure, History, Launch, Pending, Query, Reuse,
+    RunHandle, RunInfo, Signal, Status, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
+use super::coordinator::{Actions, Coordinator, Times};
 use super::load::Origin;
-use super::outcome::Outcome;
-use super::{Oozie, Properties, Submission, WORKFLOW};
-use crate::Report;
+use super::outcome::{OVERRULED, Outcome, error};
+use super::run::{ACTION, Again, CLEANER, Decision, HOLD, Order};
+use super::{ActionOutput, Oozie, Properties, Submission, WORKFLOW};
+use crate::{GRAPH, Mark, Node, NodeState, Report, offer};
 
 /// Recorded with the start of a rerun or a handover. It names a file and programs, which no start's
 /// input may do.
@@ -35,6 +38,10 @@ const FAIL_NODES: &str = "oozie.wf.rerun.failnodes";
 pub struct Rerun {
     properties: Properties,
     skip_nodes: Option<Vec<String>>,
+    /// An action that is skipped, with the outcome that an operator has given it.
+    marked: Option<(String, Outcome)>,
+    cleans_up: bool,
+    pub(super) refreshes: bool,
 }
 
 impl Rerun {
@@ -57,6 +64,12 @@ impl Rerun {
     pub fn properties(mut self, properties: impl IntoIterator<Item = (String, String)>) -> Self {
         self.properties.extend(properties);
         self
+    }
+
+    /// Has a coordinator's action delete its outputs first, but for those marked `nocleanup`. Then
+    /// it skips no node.
+    pub fn clean_up(self) -> Self {
+        Self { cleans_up: true, skip_nodes: Some(Vec::new()), ..self }
     }
 
     /// Takes out the nodes to skip, or `None` for those that succeeded.
@@ -118,22 +131,176 @@ pub fn rerun(client: &Client, id: &str, how: Rerun) -> Pending<RunHandle<()>> {
     client.in_steps(async move { start_again(&sender, &id, how).await })
 }
 
-async fn start_again(client: &Client, id: &str, mut how: Rerun) -> Result<RunHandle<()>, Error> {
+/// Runs finished actions of the coordinator with this schedule again, and gives their runs' ids. Those
+/// that have no run are left out.
+///
+/// Each goes by the coordinator as it is now defined, and keeps its `coord:actualTime()`. One that
+/// had succeeded runs in full.
+///
+/// # Errors
+/// [`Error::Invalid`], with Oozie's code, if one has not ended. Then none is run again.
+pub fn rerun_actions(
+    client: &Client,
+    schedule: &str,
+    actions: Actions,
+    how: Rerun,
+) -> Pending<Vec<String>> {
+    let (sender, schedule) = (client.clone(), schedule.to_owned());
+    client.in_steps(async move {
+        let runs =
+            Coordinator::of_schedule(&sender, &schedule).await?.choose(&sender, &actions).await?;
+        if runs.is_empty() {
+            return Err(refuse(
+                "E1018",
+                &format!("none of those actions of `{schedule}` has run; backfill them"),
+            ));
+        }
+        let runs: Vec<_> = runs.into_iter().map(|(_, run)| run).collect();
+        start_all_again(&sender, &runs, &how).await?;
+        Ok(runs.into_iter().map(|run| run.id).collect())
+    })
+}
+
+/// All outputs go before any action starts, or one could read what another is about to replace.
+pub(super) async fn start_all_again(
+    client: &Client,
+    actions: &[RunInfo],
+    how: &Rerun,
+) -> Result<(), Error> {
+    if let Some(open) = actions.iter().find(|run| run.status.is_open()) {
+        let message = format!("`{}` has not ended; wait for it, or cancel it", open.id);
+        return Err(refuse("E1018", &message));
+    }
+    let mut prepared = Vec::new();
+    for run in actions {
+        prepared.push(prepare(client, &run.id, how.clone()).await?);
+    }
+    for (run, (_, outputs)) in actions.iter().zip(&mut prepared) {
+        clean_up(client, &run.id, outputs.take()).await?;
+    }
+    for (launch, _) in prepared {
+        launch.start().await?;
+    }
+    Ok(())
+}
+
+async fn start_again(client: &Client, id: &str, how: Rerun) -> Result<RunHandle<()>, Error> {
+    let (launch, outputs) = prepare(client, id, how).await?;
+    clean_up(client, id, outputs).await?;
+    launch.start().await
+}
+
+async fn clean_up(client: &Client, id: &str, action: Option<Times>) -> Result<(), Error> {
+    let Some(action) = action else { return Ok(()) };
+    let launch = client.launch(CLEANER, format!("clean-up:{id}"), action);
+    let cleaned = launch.reuse(Reuse::IfFinished).start().await?.result().await;
+    cleaned.map_err(|cause| refuse("E1018", &format!("the outputs of `{id}` stay: {cause}")))
+}
+
+/// Also gives the action whose outputs are to be deleted first.
+async fn prepare<'a>(
+    client: &'a Client,
+    id: &str,
+    mut how: Rerun,
+) -> Result<(Launch<'a, ()>, Option<Times>), Error> {
     let (skipped, run) = (how.take_skipped()?, client.by_id(id));
     let history = run.history().await?;
-    let (earlier, info) = (Submission::of_history(&history)?, history.info()?);
+    let info = history.info()?;
+    let earlier =
+        (info.workflow != ACTION.name()).then(|| Submission::of_history(&history)).transpose()?;
     if info.status.is_open() {
         return Err(refuse("E0805", &format!("`{id}` has not ended; wait for it, or cancel it")));
     }
     let record = run.query(RECORD, ()).await?;
-    let plan = match skipped {
+    let is_whole = earlier.is_none() && info.status == Status::Completed && how.marked.is_none();
+    let mut plan = match skipped.or(is_whole.then(Vec::new)) {
         None => skip_successes(client, record).await?,
         Some(names) => skip_named(&record, names)?,
     };
-    let next = Submission { rerun: Some(plan), ..earlier.properties(how.properties) };
-    let launch = client.launch(WORKFLOW, id, next).reuse(Reuse::IfFinished);
-    let launch = launch.signal(ORIGIN, origin(&history));
-    info.labels.into_iter().fold(launch, |it, (name, value)| it.label(name, value)).start().await
+    plan.skipped.extend(how.marked.take());
+    let (launch, outputs) = match earlier {
+        None => {
+            let cleans_up = how.cleans_up;
+            let run = action_again(client, &history, plan, how).await?;
+            let outputs = cleans_up.then(|| Times::of(&run));
+            (client.launch(ACTION, id, run), outputs)
+        }
+        Some(_) if how.cleans_up => {
+            return Err(refuse("E1018", "only a coordinator's action has outputs to clean up"));
+        }
+        Some(earlier) => {
+            let earlier = earlier.properties(how.properties);
+            let next = Submission { rerun: Some(plan), awaits_start: false, ..earlier };
+            (client.launch(WORKFLOW, id, next).signal(ORIGIN, origin(&history)), None)
+        }
+    };
+    let launch = info.labels.into_iter().fold(launch, |it, (name, value)| it.label(name, value));
+    Ok((launch.reuse(Reuse::IfFinished), outputs))
+}
+
+async fn action_again(
+    client: &Client,
+    history: &History,
+    plan: Plan,
+    how: Rerun,
+) -> Result<ScheduledRun<Order>, Error> {
+    let Some(EventKind::Started(start)) = history.events().first().map(|it| &it.kind) else {
+        return Err(Error::NotFound(history.id().into()));
+    };
+    let mut run: ScheduledRun<Order> = start.input.decode()?;
+    match Coordinator::of_schedule(client, &run.schedule).await {
+        // Its schedule has been removed, so it goes by the definition that it had.
+        Err(Error::Unknown(_)) => {}
+        current => run.input.coordinator = current?,
+    }
+    let mut properties = run.input.again.take().map(|it| it.properties).unwrap_or_default();
+    properties.extend(how.properties);
+    run.input.again = Some(Again { plan, properties });
+    if how.refreshes {
+        run.started_at = Timestamp::now();
+    }
+    Ok(run)
+}
+
+pub(crate) async fn mark(
+    client: &Client,
+    run: &RunInfo,
+    node: &str,
+    mark: Mark,
+) -> Result<(), Error> {
+    let (id, handle) = (&run.id, client.by_info(run));
+    let graph = handle.query(GRAPH, ()).await?;
+    let is_action = |it: &&Node| {
+        graph.edges.iter().any(|edge| edge.from == it.name && edge.label.as_deref() == Some("ok"))
+    };
+    let mut actions = graph.nodes.iter().filter(is_action);
+    if !actions.clone().any(|it| it.name == node) {
+        let remedy = offer(node, actions.map(|it| &*it.name));
+        return Err(Error::Invalid(format!("`{id}` has no action `{node}`; {remedy}")));
+    }
+    let (decision, outcome) = match mark {
+        Mark::Success => (Decision::Ok, Ok(ActionOutput::default())),
+        Mark::Failed => (Decision::Error, Err(error(OVERRULED, "an operator marked it as failed"))),
+    };
+    if !run.status.is_open() {
+        let how = Rerun { marked: Some((node.into(), outcome)), ..Rerun::new() };
+        return start_again(client, id, how).await.map(drop);
+    }
+    let (history, is_held) =
+        (handle.history().await?, actions.any(|it| it.name == node && it.state == NodeState::Held));
+    let hold = history.events().iter().rev().find_map(|event| match &event.kind {
+        EventKind::ActivityCalled { op, name, input, .. } if **name == *HOLD.name() => {
+            input.decode::<String>().ok()?.starts_with(&format!("`{node}` ")).then_some(*op)
+        }
+        _ => None,
+    });
+    match hold.filter(|_| is_held) {
+        Some(op) => handle.supply_result(op, decision).await,
+        None => Err(refuse(
+            "E0805",
+            &format!("`{id}` is open, and `{node}` is not held; cancel the job first"),
+        )),
+    }
 }
 
 impl Oozie {

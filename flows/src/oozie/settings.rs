@@ -38,7 +38,7 @@ pub struct Settings {
     pub programs: BTreeMap<String, PathBuf>,
     /// Action types that go to a remote runner, each with that runner's URL.
     pub remotes: BTreeMap<String, String>,
-    /// How often a remote runner is asked about a job. By default, every 5 seconds.
+    /// How often a remote runner is asked about a job, and a coordinator's inputs are looked for. By default, every 5 seconds.
     pub poll_interval: Duration,
     /// The console that remote runners call back. Without one, they are only polled.
     pub console_url: Option<String>,
@@ -57,7 +57,7 @@ pub struct Settings {
 }
 
 /// What a job keeps of the settings, and hands to each of its activities.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Setup {
     mounts: Vec<Mount>,
@@ -68,7 +68,7 @@ pub(crate) struct Setup {
 }
 
 /// All that a job, with its sub-workflows, keeps of the settings.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Rules {
     pub(super) setup: Setup,
     pub(super) remotes: BTreeMap<String, String>,

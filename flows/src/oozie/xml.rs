@@ -100,7 +100,7 @@ impl Element {
                     open.push(Self::begin(&tag, namespace, offset)?);
                     if open.len() > depth_max {
                         let message = format!("elements nest past the limit of {depth_max}");
-                        let remedy = "flatten them, or raise `FileLimits::depth`";
+                        let remedy = "flatten them";
                         let problem = Problem::error("too-deep", message).suggest(remedy);
                         return Err((offset, problem.into()));
                     }

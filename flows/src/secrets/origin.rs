@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::Secrets;
 
 /// These hold the engine's own credentials, so a program gets them only if they are passed on.
-pub(crate) const ENGINE_SECRETS: [&str; 4] =
-    ["MUSHER_STORE", "MUSHER_TOKEN", "MUSHER_READ_TOKEN", "MUSHER_SMTP"];
+pub(crate) const ENGINE_SECRETS: [&str; 5] =
+    ["MUSHER_STORE", "MUSHER_TOKEN", "MUSHER_READ_TOKEN", "MUSHER_SMTP", "MUSHER_ALERT_URL"];
 
 /// Anything shorter is a setting, such as `no` or `60`, and would be found everywhere.
 const BYTES_MIN: usize = 4;

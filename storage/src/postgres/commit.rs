@@ -66,7 +66,7 @@ impl PostgresStore {
                 persists(trouble)
             },
             async |connection| match &commit {
-                Some(commit) => send(connection, &[commit]).await,
+                Some(commit) => send(connection, std::slice::from_ref(commit)).await,
                 // Answers that wait on it must not come from an engine that has been replaced.
                 None => self.check_epoch(connection, epoch, number).await,
             },

@@ -1,16 +1,16 @@
 //! Letting the partitions of one engine share a transaction.
 //!
 //! A transaction costs the server far more than the few rows of a commit. So while one is under way,
-//! the commits of other partitions gather, and the first of them then sends them all.
+//! the commits of other partitions gather, and then go together. A task on the connections' own
+//! thread sends them, so that no thread has to be woken between one transaction and the next.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::mpsc::{SyncSender, sync_channel};
 
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
-use super::server::Server;
-use super::statement::{Commit, send};
+use super::server::{ANSWER_LIMIT, Server, within};
+use super::statement::{Commit, send_shared};
 
 /// With this much waiting, a second transaction begins beside the first. Any less would be quicker
 /// in the next one.
@@ -32,44 +32,65 @@ pub(super) struct GroupCommit(Mutex<State>);
 #[derive(Default)]
 struct State {
     senders: usize,
-    /// Each is told how it went or, with `None`, that it is to do the sending.
-    waiting: VecDeque<(Arc<Commit>, SyncSender<Option<Tried>>)>,
+    waiting: Vec<Waiting>,
 }
 
+type Waiting = (Arc<Commit>, oneshot::Sender<Tried>);
+
 impl GroupCommit {
-    pub(super) fn try_once(&self, server: &Server, commit: &Arc<Commit>) -> Tried {
+    pub(super) fn try_once(self: &Arc<Self>, server: &Arc<Server>, commit: &Arc<Commit>) -> Tried {
         if commit.bytes() > BYTES_MAX {
             return Tried::NotApplied;
         }
+        let (waiter, news) = oneshot::channel();
         let mut state = self.0.lock();
-        let bytes =
-            || state.waiting.iter().map(|(it, _)| it.bytes()).sum::<usize>() + commit.bytes();
-        if state.senders == 0 || (state.senders == 1 && bytes() >= WORTH_A_TRANSACTION) {
-            state.senders += 1;
-        } else {
-            let (waiter, news) = sync_channel(1);
-            state.waiting.push_back((commit.clone(), waiter));
-            drop(state);
-            if let Some(tried) = news.recv().unwrap_or(Some(Tried::InDoubt)) {
-                return tried;
-            }
-            state = self.0.lock();
-        }
-        let others = std::mem::take(&mut state.waiting);
+        state.waiting.push((commit.clone(), waiter));
+        let bytes = || state.waiting.iter().map(|(it, _)| it.bytes()).sum::<usize>();
+        let needs_sender =
+            state.senders == 0 || (state.senders == 1 && bytes() >= WORTH_A_TRANSACTION);
+        state.senders += usize::from(needs_sender);
         drop(state);
-
-        let commits: Vec<_> = others.iter().map(|(it, _)| &**it).chain([&**commit]).collect();
-        let tried = match server.persevere(|_| false, async |it| send(it, &commits).await) {
-            Ok(Some(true)) => Tried::Applied,
-            Err(trouble) if trouble.leaves_doubt() => Tried::InDoubt,
-            _ => Tried::NotApplied,
-        };
-        others.into_iter().for_each(|(_, waiter)| _ = waiter.send(Some(tried)));
-        let mut state = self.0.lock();
-        match state.waiting.pop_front() {
-            Some((_, next)) => _ = next.send(None),
-            None => state.senders -= 1,
+        if needs_sender {
+            server.spawn(self.clone().keep_sending(server.clone()));
         }
-        tried
+        server.block_on(news).unwrap_or(Tried::InDoubt)
+    }
+
+    async fn keep_sending(self: Arc<Self>, server: Arc<Server>) {
+        while let Some(waiting) = self.take_waiting() {
+            let (commits, waiters): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
+            let tried = send_together(&server, &commits).await;
+            // In a task of its own, so that the server gets the next transaction first.
+            let answers = waiters.into_iter().zip(tried);
+            server.spawn(async move { answers.for_each(|(waiter, tried)| _ = waiter.send(tried)) });
+        }
+    }
+
+    /// With none, the sender is no longer counted.
+    fn take_waiting(&self) -> Option<Vec<Waiting>> {
+        let mut state = self.0.lock();
+        let waiting = Some(std::mem::take(&mut state.waiting)).filter(|it| !it.is_empty());
+        state.senders -= usize::from(waiting.is_none());
+        waiting
+    }
+}
+
+/// It opens no connection, since that would block. Commits that are sent by themselves do.
+async fn send_together(server: &Server, commits: &[Arc<Commit>]) -> Vec<Tried> {
+    let all = |tried| vec![tried; commits.len()];
+    let (_turn, Some(mut connection)) = server.take_turn().await else {
+        return all(Tried::NotApplied);
+    };
+    let answer = within(ANSWER_LIMIT, send_shared(&mut connection, commits)).await;
+    match server.conclude(connection, answer) {
+        Ok((applied, connection)) => {
+            server.give_back(connection);
+            applied
+                .into_iter()
+                .map(|it| if it { Tried::Applied } else { Tried::NotApplied })
+                .collect()
+        }
+        Err(trouble) if trouble.leaves_doubt() => all(Tried::InDoubt),
+        Err(_) => all(Tried::NotApplied),
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
@@ -96,11 +96,15 @@ impl Server {
         limit: Duration,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Trouble> {
-        let answer = self.block_on(async { tokio::time::timeout(limit, work).await });
-        answer.map_err(|_| Trouble::Silent(limit))?.map_err(Into::into)
+        self.block_on(within(limit, work))
     }
 
-    fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Runs a task on the thread that drives the connections. It must not block.
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.handle.spawn(task);
+    }
+
+    pub(super) fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         let _context = self.handle.enter();
         // The caller's own task, if it is one, cannot be yielded to from here.
         pollster::block_on(tokio::task::unconstrained(work))
@@ -148,6 +152,15 @@ impl Server {
         work: impl AsyncFnOnce(&mut Connection) -> Result<T, tokio_postgres::Error>,
     ) -> Result<(T, Connection), Trouble> {
         let answer = self.wait(limit, work(&mut connection));
+        self.conclude(connection, answer)
+    }
+
+    /// Drops a connection that had trouble.
+    pub(super) fn conclude<T>(
+        &self,
+        connection: Connection,
+        answer: Result<T, Trouble>,
+    ) -> Result<(T, Connection), Trouble> {
         let is_refused = matches!(&answer, Err(Trouble::Failed(error)) if error.code().is_some());
         if answer.is_err() && !is_refused {
             self.abandoned.lock().push(connection.session.backend);
@@ -184,13 +197,22 @@ impl Server {
         limit: Duration,
         work: impl AsyncFn(&mut Connection) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, Trouble> {
-        let _turn = self.block_on(self.turns.acquire());
-        let is_open = |it: &Connection| !it.session.client.is_closed();
-        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(is_open);
+        let (_turn, idle) = self.block_on(self.take_turn());
         let connection = idle.map_or_else(|| self.connect(None), Ok)?;
         let (answer, connection) = self.run(connection, limit, work)?;
-        self.idle.lock().push(connection);
+        self.give_back(connection);
         Ok(answer)
+    }
+
+    /// Waits for the right to use one of the pool's connections, and gives one if any is open.
+    pub(super) async fn take_turn(&self) -> (Option<SemaphorePermit<'_>>, Option<Connection>) {
+        let turn = self.turns.acquire().await.ok();
+        let is_open = |it: &Connection| !it.session.client.is_closed();
+        (turn, std::iter::from_fn(|| self.idle.lock().pop()).find(is_open))
+    }
+
+    pub(super) fn give_back(&self, connection: Connection) {
+        self.idle.lock().push(connection);
     }
 
     pub(super) fn error(&self, trouble: &Trouble) -> Error {
@@ -203,6 +225,15 @@ impl Server {
         };
         Error::Database { place: self.address.place(), problem }
     }
+}
+
+/// Gives up on work that talks to the server, if it takes too long.
+pub(super) async fn within<T, E: Into<Trouble>>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Trouble> {
+    let answer = tokio::time::timeout(limit, work).await;
+    answer.map_err(|_| Trouble::Silent(limit))?.map_err(Into::into)
 }
 
 impl Drop for Server {

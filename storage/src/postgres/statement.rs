@@ -1,7 +1,10 @@
-//! The one statement that commits batches.
+//! The statements that commit batches.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
+
+use tokio_postgres::Row;
 
 use super::rows;
 use super::server::{Connection, Params};
@@ -11,6 +14,15 @@ use crate::{Batch, Partition, Receipt, RunKey, Summary};
 
 const COMMIT: &str = "SELECT commit_batches($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,
     $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)";
+const PLAIN_COMMITS: &str = include_str!("plain_commits.sql");
+/// How many parameters the two have in common.
+const COMMON_PARAMS: usize = 18;
+
+#[derive(Clone, Copy)]
+enum Statement {
+    Whole,
+    Plain,
+}
 
 /// A batch as the tables take it. Another thread may send it.
 pub(super) struct Commit {
@@ -50,6 +62,13 @@ impl Commit {
         }
     }
 
+    fn is_plain(&self) -> bool {
+        self.scope.len() == 1
+            && self.receipts.is_empty()
+            && self.blobs.is_empty()
+            && self.purges.is_empty()
+    }
+
     /// The size of its events and blobs.
     pub(super) fn bytes(&self) -> usize {
         let events = self.events.values().map(|(_, packed)| packed.len());
@@ -61,8 +80,30 @@ impl Commit {
 /// of any is over.
 pub(super) async fn send(
     connection: &mut Connection,
-    commits: &[&Commit],
+    commits: &[Arc<Commit>],
 ) -> Result<Option<bool>, tokio_postgres::Error> {
+    let answer = execute(connection, commits, Statement::Whole).await?;
+    answer.first().map_or(Ok(None), |row| row.try_get(0))
+}
+
+/// Says of each commit whether the server has it now. Only [`send`] can tell why one was not applied.
+pub(super) async fn send_shared(
+    connection: &mut Connection,
+    commits: &[Arc<Commit>],
+) -> Result<Vec<bool>, tokio_postgres::Error> {
+    if !commits.iter().all(|commit| commit.is_plain()) {
+        return Ok(vec![send(connection, commits).await? == Some(true); commits.len()]);
+    }
+    let answer = execute(connection, commits, Statement::Plain).await?;
+    let applied: Vec<i32> = answer.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
+    Ok((1..).take(commits.len()).map(|place| applied.contains(&place)).collect())
+}
+
+async fn execute(
+    connection: &mut Connection,
+    commits: &[Arc<Commit>],
+    statement: Statement,
+) -> Result<Vec<Row>, tokio_postgres::Error> {
     let all = || commits.iter();
     let parts: Vec<_> = all().flat_map(|it| it.scope.iter().map(move |part| (*part, it))).collect();
     let events: Vec<_> = all().flat_map(|it| &it.events).collect();
@@ -96,7 +137,20 @@ pub(super) async fn send(
         &each(&blobs, |(.., sealed)| sealed),
         &each(all().flat_map(|it| &it.purges), |run| rows::key(*run)),
     ];
-    connection.query(COMMIT, params).await?.first().map_or(Ok(None), |row| row.try_get(0))
+    match statement {
+        Statement::Whole => connection.query(COMMIT, params).await,
+        Statement::Plain => {
+            let of_events = places(commits, |commit| commit.events.len());
+            let of_runs = places(commits, |commit| commit.runs.len());
+            let params = [&params[..COMMON_PARAMS], &[&of_events, &of_runs]].concat();
+            connection.query(PLAIN_COMMITS, &params).await
+        }
+    }
+}
+
+/// For each row of one kind, the place of its commit, counted from 1.
+fn places(commits: &[Arc<Commit>], rows: fn(&Commit) -> usize) -> Vec<i32> {
+    (1..).zip(commits).flat_map(|(place, it)| std::iter::repeat_n(place, rows(it))).collect()
 }
 
 fn each<I: IntoIterator, T>(items: I, column: impl Fn(I::Item) -> T) -> Vec<T> {

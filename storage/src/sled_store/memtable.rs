@@ -1,6 +1,6 @@
 //! Commits that are in the journal but not yet in a table, held in memory by run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -58,11 +58,16 @@ impl<'a> Packed<'a> {
     pub(super) fn new(batch: &'a Batch, blobs: &'a [Blob]) -> Self {
         let expected = batch.event_bytes() + 2 * batch.events().len() + 80 * batch.summaries.len();
         let mut buffer = Vec::with_capacity(expected);
+        // A run's events leave no gaps, so all of its stretches can be joined into one.
+        let mut parts: Vec<_> = batch.stretches().collect();
+        parts.sort_by_key(|(run, ..)| *run);
         let mut stretches = Vec::new();
-        for (run, first, events) in batch.stretches() {
-            let start = buffer.len();
+        for parts in parts.chunk_by_mut(|a, b| a.0 == b.0) {
+            let (start, &(run, first, _)) = (buffer.len(), &parts[0]);
             buffer.put_number(first.into());
-            events.for_each(|event| buffer.put_bytes(event));
+            for (.., events) in parts {
+                events.for_each(|event| buffer.put_bytes(event));
+            }
             stretches.push((run, start..buffer.len()));
         }
         let mut summaries = Vec::with_capacity(batch.summaries.len());
@@ -124,8 +129,8 @@ pub(super) struct Memtable {
     pub(super) wakes: BTreeSet<Wake>,
     /// The length of each file of the value log that these commits wrote.
     pub(super) value_files: BTreeMap<u64, u64>,
-    /// Runs by the hash of their id, and of each request that they took.
-    names: BTreeSet<(u64, RunKey)>,
+    /// Runs, in order, by the hash of their id and of each request that they took.
+    names: HashMap<u64, SmallVec<[RunKey; 2]>>,
 }
 
 impl Memtable {
@@ -144,7 +149,7 @@ impl Memtable {
             let change = self.change(summary.key);
             let earlier_wake = std::mem::replace(&mut change.wake, summary.wake());
             if change.summary.replace(encoded).is_none() {
-                self.names.insert((xxh3_64(summary.id.as_bytes()), summary.key));
+                self.add_name(xxh3_64(summary.id.as_bytes()), summary.key);
             }
             if earlier_wake != summary.wake() {
                 earlier_wake.map(|wake| self.wakes.remove(&wake));
@@ -152,7 +157,7 @@ impl Memtable {
             }
         }
         for receipt in &batch.receipts {
-            self.names.insert((request_hash(&receipt.id, &receipt.request_key), receipt.run));
+            self.add_name(request_hash(&receipt.id, &receipt.request_key), receipt.run);
             self.change(receipt.run).receipts.push(receipt.clone());
             bytes += size_of::<Receipt>() + receipt.id.len() + receipt.request_key.len();
         }
@@ -173,6 +178,13 @@ impl Memtable {
         self.weight += bytes + RUN_WEIGHT * (1 + self.runs.len() - runs_before);
     }
 
+    fn add_name(&mut self, hash: u64, run: RunKey) {
+        let runs = self.names.entry(hash).or_default();
+        if let Err(place) = runs.binary_search(&run) {
+            runs.insert(place, run);
+        }
+    }
+
     /// Returns its weight.
     fn add_blob(&mut self, blob: &Blob) -> usize {
         self.change(blob.run).blobs.insert(blob.number, blob.bytes.clone());
@@ -189,7 +201,8 @@ impl Memtable {
 
     /// About how many ids and requests it adds or deletes.
     pub(super) fn name_count(&self) -> usize {
-        self.names.len() + self.runs.values().filter(|change| change.purged).count()
+        let names: usize = self.names.values().map(SmallVec::len).sum();
+        names + self.runs.values().filter(|change| change.purged).count()
     }
 
     /// The runs with this id, newest first.
@@ -207,8 +220,7 @@ impl Memtable {
     }
 
     fn named(&self, hash: u64, confirm: impl Fn(&Change) -> bool) -> impl Iterator<Item = RunKey> {
-        let below = self.names.range(..=(hash, RunKey(u64::MAX))).rev();
-        let runs = below.map_while(move |&(other, run)| (other == hash).then_some(run));
+        let runs = self.names.get(&hash).into_iter().flatten().rev().copied();
         runs.filter(move |run| self.runs.get(run).is_some_and(|change| confirm(change)))
     }
 }

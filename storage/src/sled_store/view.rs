@@ -11,7 +11,7 @@ use super::value_log::{Usage, ValueFiles, files_of};
 use crate::codec::SummaryRef;
 use crate::{Error, Exporter, Filter, Receipt, RunKey, Sink, Summary, Wake};
 
-/// Memtable commits laid over the tables. A clone is cheap, and later commits do not change it.
+/// The recent commits, laid over the tables. A clone is cheap, and later commits do not change it.
 #[derive(Clone)]
 pub(super) struct View {
     /// The latest commits.

@@ -115,3 +115,23 @@ fn a_folder_that_holds_anything_is_left_alone() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("is not empty"));
     assert_eq!(fs::read_to_string(folder.path().join("thesis")).unwrap(), "only copy");
 }
+
+#[test]
+#[ignore = "needs Airflow 3"]
+fn python_tasks_outlast_kills_of_the_engine_and_of_its_helper() {
+    let python = std::env::var("MUSHER_TEST_AIRFLOW3_PYTHON").unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let output = chaos_in(folder.path(), &format!("--airflow {python} --rounds 2"));
+    assert_eq!(output.status.code(), Some(0), "{output:?}");
+    let counts = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["counts"];
+    assert_eq!([&counts["kills of the engine"], &counts["kills of the helper"]], [1, 1]);
+}
+
+#[test]
+fn the_orders_example_debits_each_order_once_through_kills() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = chaos_in(folder.path(), "--orders --rounds 12");
+    assert_eq!(output.status.code(), Some(0), "{output:?}");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(report["counts"]["kills with orders open"].as_u64() > Some(0), "{report}");
+}

@@ -5,7 +5,9 @@ use musher::{Status, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::consulting;
 use crate::api::{Endpoint, Kind, page_size, values};
+use crate::builtin::is_oozie;
 use crate::{Console, Problem};
 
 /// Runs a schedule for each of its logical dates in a range. One backfill runs at a time.
@@ -60,12 +62,21 @@ pub struct BackfillProgress {
     pub succeeded: u64,
     /// Dates that it ran without success.
     pub failed: u64,
+    /// Dates whose runs were cancelled when it was stopped.
+    #[serde(default)]
+    pub cancelled: u64,
     /// Dates that it left alone, because they had a run.
     pub skipped: u64,
     /// Its open runs.
     pub active: usize,
     /// Whether it is over.
     pub finished: bool,
+    /// Whether it was stopped before its last date.
+    #[serde(default)]
+    pub stopped: bool,
+    /// Whether its schedule's pause holds it back.
+    #[serde(default)]
+    pub held: bool,
 }
 
 impl From<schedule::BackfillProgress> for BackfillProgress {
@@ -79,9 +90,24 @@ impl From<schedule::BackfillProgress> for BackfillProgress {
             skipped,
             active,
             finished,
+            cancelled,
+            stopped,
+            held,
             ..
         } = progress;
-        Self { from, to, total, succeeded, failed, skipped, active, finished }
+        Self {
+            from,
+            to,
+            total,
+            succeeded,
+            failed,
+            cancelled,
+            skipped,
+            active,
+            finished,
+            stopped,
+            held,
+        }
     }
 }
 
@@ -91,7 +117,15 @@ impl Endpoint for Backfill {
     type Answer = BackfillProgress;
 
     async fn answer(self, console: &Console) -> Result<BackfillProgress, Problem> {
-        Ok(console.client.schedule(&self.name).backfill(self.request()).await?.into())
+        console.check_is_defined(&self.name).await?;
+        let (schedule, mut request) = (console.client.schedule(&self.name), self.request());
+        let status = schedule.status().await?;
+        // A coordinator's places can all be held for weeks, by actions that wait for data.
+        if self.max_active_runs.is_none() && is_oozie(&status.workflow) {
+            request = request.max_active_runs(status.max_active_runs);
+        }
+        let backfill = schedule.backfill(request);
+        Ok(consulting(backfill).await??.into())
     }
 }
 
@@ -137,7 +171,8 @@ impl Endpoint for DryRunBackfill {
 
     async fn answer(self, console: &Console) -> Result<DryRun, Problem> {
         let schedule = console.client.schedule(&self.backfill.name);
-        let plan = schedule.dry_run(self.backfill.request(), page_size(self.limit)?).await?;
+        let plan = schedule.dry_run(self.backfill.request(), page_size(self.limit)?);
+        let plan = consulting(plan).await??;
         let dates = plan.dates.into_iter().map(|date| PlannedDate {
             logical_date: date.occurrence.logical_date,
             existing: date.existing,

@@ -4,20 +4,23 @@ mod backfill;
 mod define;
 mod grid;
 
+use std::collections::HashSet;
+
 use axum::http::StatusCode;
 pub use backfill::{Backfill, BackfillProgress, DryRun, DryRunBackfill, PlannedDate};
 pub use define::DefineSchedule;
 pub use grid::{Cell, GetGrid, Grid};
 use musher::schedule::{self, ScheduleStatus};
-use musher::{Error, Timestamp};
+use musher::{Error, Pending, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Kind, Started, page_size, values};
+use super::{Endpoint, Kind, Run, Started, page_size, values};
 use crate::console::blocking;
 use crate::{Console, Problem};
 
 const COMING: usize = 5;
+const RECENT: usize = 10;
 
 /// Where a schedule stands.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -27,12 +30,28 @@ pub struct Schedule {
     pub name: String,
     /// The workflow that it runs.
     pub workflow: String,
+    /// The `description` in its details, as a DAG has.
+    pub description: Option<String>,
+    /// The `tags` in its details.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// The served file that it comes from.
+    pub file: Option<String>,
+    /// Its latest runs, the newest first, if a list was asked for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recent: Vec<Run>,
     /// Its timetable, in words.
     pub timetable: String,
     /// Whose clocks it follows.
     pub zone: String,
     /// Whether it is paused.
     pub paused: bool,
+    /// Whether its timetable has made its last run.
+    #[serde(default)]
+    pub ended: bool,
+    /// Whether it starts no more runs, because its file is gone or it has been killed.
+    #[serde(default)]
+    pub withdrawn: bool,
     /// Whether the run that keeps it has stalled. The note says why.
     #[serde(default)]
     pub stalled: bool,
@@ -63,6 +82,9 @@ pub struct Coming {
     pub run_after: Timestamp,
     /// The same, by the schedule's own clocks.
     pub local_time: String,
+    /// The logical date by those clocks.
+    #[serde(default)]
+    pub local_date: String,
 }
 
 impl From<ScheduleStatus> for Schedule {
@@ -72,10 +94,17 @@ impl From<ScheduleStatus> for Schedule {
             logical_date: it.logical_date,
             run_after: it.run_after,
             local_time: zone.format(it.run_after),
+            local_date: zone.format(it.logical_date),
         });
         Self {
             coming: coming.collect(),
+            description: status.details["description"].as_str().map(Into::into),
+            tags: Vec::deserialize(&status.details["tags"]).unwrap_or_default(),
+            file: status.labels.get("dag_file").cloned(),
+            recent: Vec::new(),
             waiting: status.backlog(now) + status.queued as u64,
+            ended: status.has_ended(now),
+            withdrawn: status.withdrawn,
             timetable: status.timetable.to_string(),
             zone: zone.to_string(),
             name: status.name,
@@ -96,12 +125,39 @@ impl Console {
         let status = self.client.schedule(name).status().await?;
         blocking(|| Ok(status.into())).await
     }
+
+    /// A withdrawn schedule still has its last definition, which nobody should be able to run.
+    async fn check_is_defined(&self, name: &str) -> Result<(), Problem> {
+        let status = self.client.schedule(name).status().await?;
+        let Some(reason) = status.note.filter(|_| status.withdrawn) else { return Ok(()) };
+        let detail =
+            format!("`{name}` is deleted, since {reason}; put it back, or remove the schedule");
+        Err(Problem::new(StatusCode::CONFLICT, "withdrawn", detail))
+    }
+
+    /// An id that has been run again counts once.
+    async fn recent_runs(&self, name: &str) -> Result<Vec<Run>, Problem> {
+        let page = self.client.list(self.client.schedule(name).runs(), 2 * RECENT).await?;
+        let mut seen = HashSet::new();
+        let newest = page.runs.into_iter().filter(|run| seen.insert(run.id.clone()));
+        Ok(newest.take(RECENT).map(|run| Run { reason: None, ..run.into() }).collect())
+    }
+}
+
+/// Waits off the async threads for a request that does a timetable's arithmetic, or asks a calendar.
+async fn consulting<T: Send + 'static>(request: Pending<T>) -> Result<Result<T, Error>, Problem> {
+    blocking(|| Ok(request.wait())).await
 }
 
 /// Lists schedules, by name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListSchedules {
+    /// Keeps those that have all of these words in their names, descriptions or tags.
+    pub search: Option<String>,
+    /// Gives each with its latest runs.
+    #[serde(default)]
+    pub with_recent: bool,
     /// The previous page's `next`.
     pub after: Option<String>,
     /// The size of the page. Default: 100.
@@ -126,16 +182,30 @@ impl Endpoint for ListSchedules {
 
     async fn answer(self, console: &Console) -> Result<SchedulePage, Problem> {
         let (limit, mut all) = (page_size(self.limit)?, console.client.schedules().await?);
-        all.retain(|it| Some(&it.name) > self.after.as_ref());
+        let search = self.search.unwrap_or_default().to_lowercase();
+        all.retain(|it| {
+            let about = format!(
+                "{} {} {}",
+                it.name,
+                it.details["description"].as_str().unwrap_or_default(),
+                it.details.get("tags").map_or(String::new(), ToString::to_string)
+            );
+            Some(&it.name) > self.after.as_ref()
+                && search.split_whitespace().all(|word| about.to_lowercase().contains(word))
+        });
         let next = (all.len() > limit).then(|| all[limit - 1].name.clone());
         let page = all.into_iter().take(limit).map(Schedule::from);
-        blocking(|| Ok(SchedulePage { schedules: page.collect(), next })).await
+        let mut schedules: Vec<_> = blocking(|| Ok(page.collect())).await?;
+        for schedule in schedules.iter_mut().filter(|_| self.with_recent) {
+            schedule.recent = console.recent_runs(&schedule.name).await?;
+        }
+        Ok(SchedulePage { schedules, next })
     }
 }
 
 /// Declares a request that takes only a schedule's name, and answers with where it then stands.
 macro_rules! plain_request {
-    ($(#[$doc:meta])* $name:ident, $kind:ident, $path:literal $(, $method:ident)?) => {
+    ($(#[$doc:meta])* $name:ident, $kind:ident, $path:literal $(, $method:ident $(, $check:ident)?)?) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
@@ -150,7 +220,8 @@ macro_rules! plain_request {
             type Answer = Schedule;
 
             async fn answer(self, console: &Console) -> Result<Schedule, Problem> {
-                $(console.client.schedule(&self.name).$method().await?;)?
+                $($(console.$check(&self.name).await?;)?
+                console.client.schedule(&self.name).$method().await?;)?
                 console.schedule(&self.name).await
             }
         }
@@ -169,7 +240,7 @@ plain_request! {
 
 plain_request! {
     /// Ends a schedule's pause.
-    ResumeSchedule, Steer, "/api/schedule/resume", resume
+    ResumeSchedule, Steer, "/api/schedule/resume", resume, check_is_defined
 }
 
 plain_request! {
@@ -221,23 +292,23 @@ impl Endpoint for Trigger {
     type Answer = Started;
 
     async fn answer(self, console: &Console) -> Result<Started, Problem> {
+        console.check_is_defined(&self.name).await?;
         let mut trigger = schedule::Trigger::new();
         (trigger.logical_date, trigger.conf) = (self.logical_date, self.conf);
         trigger.whole_day = self.whole_day;
-        let id =
-            console.client.schedule(self.name).trigger(trigger).await.map_err(
-                |error| match error {
-                    Error::Conflict { id, difference, .. } => {
-                        let remedy = "choose another date, or have a backfill reprocess this one";
-                        Problem::new(
-                            StatusCode::CONFLICT,
-                            "conflict",
-                            format!("`{id}` is a run {difference}; {remedy}"),
-                        )
-                    }
-                    error => error.into(),
-                },
-            )?;
+        let id = consulting(console.client.schedule(self.name).trigger(trigger)).await?.map_err(
+            |error| match error {
+                Error::Conflict { id, difference, .. } => {
+                    let remedy = "choose another date, or have a backfill reprocess this one";
+                    Problem::new(
+                        StatusCode::CONFLICT,
+                        "conflict",
+                        format!("`{id}` is a run {difference}; {remedy}"),
+                    )
+                }
+                error => error.into(),
+            },
+        )?;
         Ok(Started { id, is_new: true })
     }
 }

@@ -36,9 +36,7 @@ impl Blobs {
         let numbers = Vec::from_iter(extents.map(|it| it.blob).collect::<BTreeSet<_>>());
         let blobs = Self::default();
         for page in numbers.chunks(PAGE) {
-            for (number, found) in page.iter().zip(store.blobs(run, page)?) {
-                blobs.add(&Blob::new(run, *number, found.ok_or_else(|| missing(run, *number))?));
-            }
+            name_blobs(run, page, store.blobs(run, page)?)?.iter().for_each(|it| blobs.add(it));
         }
         Ok(Arc::new(blobs))
     }
@@ -98,9 +96,7 @@ impl Blobs {
         }
         for page in stored.chunks(PAGE) {
             let found = self.store.read().as_ref().ok_or(Error::ShutDown)?.blobs(run, page);
-            for (&number, found) in page.iter().zip(found.inspect_err(|it| self.note(it))?) {
-                blobs.push(Blob::new(run, number, found.ok_or_else(|| missing(run, number))?));
-            }
+            blobs.extend(name_blobs(run, page, found.inspect_err(|it| self.note(it))?)?);
         }
         Ok(blobs)
     }
@@ -111,6 +107,18 @@ impl Blobs {
             self.fault.get_or_init(|| error.to_string());
         }
     }
+}
+
+/// Pairs what a store has found with the numbers that it was asked for. None may be missing.
+fn name_blobs(
+    run: RunKey,
+    numbers: &[u32],
+    found: Vec<Option<Vec<u8>>>,
+) -> Result<Vec<Blob>, Error> {
+    let blob = |(&number, bytes): (&u32, Option<_>)| {
+        bytes.map(|bytes| Blob::new(run, number, bytes)).ok_or_else(|| missing(run, number))
+    };
+    numbers.iter().zip(found).map(blob).collect()
 }
 
 fn missing(run: RunKey, number: u32) -> Error {

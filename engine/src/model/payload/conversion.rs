@@ -20,9 +20,9 @@ pub trait Data: Serialize + DeserializeOwned + 'static {}
 
 impl<T: Serialize + DeserializeOwned + 'static> Data for T {}
 
-/// Encrypts or compresses every input, result and message on its way to the store.
+/// Encrypts or compresses every input, result, message and failure on its way to the store.
 ///
-/// Ids, names, labels and the messages of failures are stored as they are. Values stored before
+/// Ids, names, labels and the codes of failures are stored as they are. Values stored before
 /// a codec was set stay readable.
 ///
 /// ```
@@ -105,13 +105,7 @@ impl Payloads {
         payload: &Payload,
         what: impl fmt::Display,
     ) -> Result<T, Error> {
-        let json = self.json(payload, &what)?;
-        // Checking all the text at once is quicker than having serde check each string.
-        let text = str::from_utf8(&json).map_err(|cause| bad_value(&what, "decode", cause))?;
-        serde_json::from_str(text).map_err(|cause| {
-            let cause = if payload.is_coded() { discreet(&cause) } else { cause.to_string() };
-            bad_value(what, &format!("decode as `{}`", std::any::type_name::<T>()), cause)
-        })
+        parse(payload, &self.json(payload, &what)?, what)
     }
 
     /// Like [`decode`](Self::decode), but refuses a `Value` that would hold a rounded integer.
@@ -148,6 +142,15 @@ impl Payloads {
         self.compare(left, right, |left, right| left == right)
     }
 
+    /// The same for all payloads that [are equal](Self::are_equal).
+    pub(crate) fn digest(&self, payload: &Payload) -> Result<String, Error> {
+        let json = self.json(payload, "a stored input")?;
+        let value = (!has_wide_integer(&json)).then(|| serde_json::from_slice::<Value>(&json));
+        let Some(Ok(mut value)) = value else { return Ok(blake3::hash(&json).to_string()) };
+        value.sort_all_objects();
+        Ok(blake3::hash(value.to_string().as_bytes()).to_string())
+    }
+
     /// Whether the codec can undo its encoding, whatever the value then turns out to be.
     pub(crate) fn is_readable(&self, payload: &Payload) -> bool {
         self.json(payload, "").is_ok()
@@ -169,9 +172,13 @@ impl Payloads {
         right: &Payload,
         alike: impl FnOnce(&Value, &Value) -> bool,
     ) -> Result<bool, Error> {
-        let json = |payload| self.json(payload, "a stored input");
-        let value = |payload| self.decode(payload, "a stored input");
-        Ok(left == right || *json(left)? == *json(right)? || alike(&value(left)?, &value(right)?))
+        const WHAT: &str = "a stored input";
+        if left == right {
+            return Ok(true);
+        }
+        let (left_json, right_json) = (self.json(left, WHAT)?, self.json(right, WHAT)?);
+        Ok(*left_json == *right_json
+            || alike(&parse(left, &left_json, WHAT)?, &parse(right, &right_json, WHAT)?))
     }
 
     fn json<'a>(
@@ -187,6 +194,20 @@ impl Payloads {
         };
         json.map(Contents::Decoded).map_err(|cause| bad_value(what, "decode", cause))
     }
+}
+
+/// Reads the `json` that a payload holds.
+fn parse<T: DeserializeOwned>(
+    payload: &Payload,
+    json: &[u8],
+    what: impl fmt::Display,
+) -> Result<T, Error> {
+    // Checking all the text at once is quicker than having serde check each string.
+    let text = str::from_utf8(json).map_err(|cause| bad_value(&what, "decode", cause))?;
+    serde_json::from_str(text).map_err(|cause| {
+        let cause = if payload.is_coded() { discreet(&cause) } else { cause.to_string() };
+        bad_value(what, "decode", cause)
+    })
 }
 
 /// A codec is users' code that runs on the engine's threads, so its panics are contained.

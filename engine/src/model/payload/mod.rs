@@ -8,6 +8,7 @@ mod blobs;
 mod conversion;
 mod large;
 mod reference;
+mod texts;
 
 use std::fmt;
 use std::ops::Deref;
@@ -24,6 +25,7 @@ pub use self::conversion::{Codec, Data};
 pub(crate) use self::conversion::{Equality, Payloads};
 pub(crate) use self::large::{Digest, Large};
 pub(crate) use self::reference::{Extent, Reference};
+pub(crate) use self::texts::holds_sealed_text;
 use super::Error;
 
 /// No JSON text begins with this byte, so it marks what a codec has encoded.

@@ -167,6 +167,6 @@ impl Runner {
             decisions.values_mut().for_each(|value| Payload::prepare(value));
         }
         _ = self.seat.done.send(done);
-        self.seat.inbox.post(Input::Lane);
+        self.seat.inbox.post(Input::Wake);
     }
 }

@@ -24,7 +24,7 @@ use self::lane::{Done, Lane, LaneId, Runner, Seat};
 use self::waiting::Waiting;
 use super::inbox::Inbox;
 use crate::model::maps::SerialMap;
-use crate::model::{Stall, invariant};
+use crate::model::{Error, Stall, invariant};
 use crate::workflow::{Activation, Task, Verdict};
 
 /// The lanes that slow workflows may have, and the former driver threads that are kept. Blocked
@@ -227,6 +227,14 @@ impl Lanes {
         {
             self.lane(id).begin(activation, true);
         }
+        self.inbox.set_blockage(self.waiting.workflows().find_map(|it| self.blockage(it)));
+    }
+
+    /// Why a workflow may have no more lanes, if it has left too many blocked.
+    fn blockage(&self, workflow: &str) -> Option<Error> {
+        let threads = self.side_lanes().filter(|(_, it)| it.is_blocked_by(workflow)).count();
+        (threads >= BLOCKED_LANES_MAX)
+            .then(|| Error::BlockedThreads { workflow: workflow.into(), threads })
     }
 
     /// The place of the first workflow that can have a lane, and that lane unless it is to be new.
@@ -234,13 +242,13 @@ impl Lanes {
     fn next_waiting_turn(&self) -> Option<(usize, Option<LaneId>)> {
         let open = || self.side_lanes().filter(|(_, it)| it.takes_new_runs && !it.is_blocked());
         self.waiting.workflows().enumerate().find_map(|(place, workflow)| {
-            let blocked = self.side_lanes().filter(|(_, it)| it.is_blocked_by(workflow)).count();
             let most = LANES_MAX + if self.slow.contains(workflow) { 0 } else { SPARE_LANES };
             let busy = open().filter(|(_, it)| it.is_busy()).count();
             let idle =
                 open().filter(|(_, it)| !it.is_busy()).map(|(id, it)| (it.futures, id)).min();
             let lane = idle.filter(|(futures, _)| *futures == 0 || open().count() >= most);
-            (blocked < BLOCKED_LANES_MAX && busy < most).then_some((place, lane.map(|(_, id)| id)))
+            (busy < most && self.blockage(workflow).is_none())
+                .then_some((place, lane.map(|(_, id)| id)))
         })
     }
 

@@ -1,5 +1,7 @@
 //! Running a range of past dates.
 
+use std::collections::VecDeque;
+
 use musher_storage::{Status, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,8 @@ pub enum Reprocess {
     None,
     /// Those whose run did not succeed.
     Failed,
+    /// The same, and it leaves the dates that have no run alone too.
+    OnlyFailed,
     /// All whose run has ended, in success or not. The name is Airflow's.
     Completed,
 }
@@ -27,15 +31,17 @@ impl Reprocess {
     pub(super) fn reuse(self) -> Reuse {
         match self {
             Self::None => Reuse::Never,
-            Self::Failed => Reuse::IfUnsuccessful,
+            Self::Failed | Self::OnlyFailed => Reuse::IfUnsuccessful,
             Self::Completed => Reuse::IfFinished,
         }
     }
 
-    pub(super) fn runs_again(self, existing: Status) -> bool {
+    /// Whether it runs a date whose run has this status, or that has none.
+    pub(super) fn runs(self, existing: Option<Status>) -> bool {
+        let Some(existing) = existing else { return self != Self::OnlyFailed };
         match self {
             Self::None => false,
-            Self::Failed => !existing.is_open() && existing != Status::Completed,
+            Self::Failed | Self::OnlyFailed => !existing.is_open() && existing != Status::Completed,
             Self::Completed => !existing.is_open(),
         }
     }
@@ -137,12 +143,25 @@ pub struct BackfillProgress {
     pub succeeded: u64,
     /// Dates that it ran without success.
     pub failed: u64,
+    /// Dates whose runs were cancelled when it was stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cancelled: u64,
     /// Dates that it left alone, because they had a run.
     pub skipped: u64,
     /// Its open runs.
     pub active: usize,
     /// Whether it is over: done, cancelled, or stopped by a failure that later dates depend on.
     pub finished: bool,
+    /// Whether it starts no more of its dates, for either of those last two reasons.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped: bool,
+    /// Whether its schedule's pause holds it back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// What a backfill would do.
@@ -176,6 +195,9 @@ pub(super) struct BackfillState {
     pub(super) progress: BackfillProgress,
     /// The date that was last handed out.
     pub(super) last: Option<Occurrence>,
+    /// The dates that are yet to be handed out, if it runs only some of its range.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    chosen: Option<VecDeque<Occurrence>>,
     /// A pause holds a backfill that it finds under way, and not one that is asked for later.
     pub(super) is_held: bool,
     pub(super) is_stopped: bool,
@@ -185,14 +207,16 @@ impl BackfillState {
     pub(super) fn new(
         request: Backfill,
         timetable: Timetable,
+        chosen: Option<VecDeque<Occurrence>>,
         now: Timestamp,
     ) -> Result<Self, Error> {
         let Backfill { from, to, .. } = request;
-        let total = timetable.backfill(from, to, now)?.total();
+        let all = timetable.backfill(from, to, now)?.total();
+        let total = chosen.as_ref().map_or(all, |dates| dates.len() as u64);
         let progress =
             BackfillProgress { from, to, total, finished: total == 0, ..Default::default() };
         let (last, is_held, is_stopped) = (None, false, false);
-        Ok(Self { request, timetable, asked_at: now, progress, last, is_held, is_stopped })
+        Ok(Self { request, timetable, asked_at: now, progress, last, chosen, is_held, is_stopped })
     }
 
     /// The dates to hand out now. With `in_turn`, each waits for the one before it.
@@ -206,11 +230,16 @@ impl BackfillState {
             (Ok(dates), None) => dates,
             (Err(_), _) => return Vec::new(),
         };
-        self.request.first(dates, limit.saturating_sub(self.progress.active))
+        let count = limit.saturating_sub(self.progress.active);
+        match &self.chosen {
+            Some(chosen) => chosen.iter().take(count).copied().collect(),
+            None => self.request.first(dates, count),
+        }
     }
 
     pub(super) fn note_start(&mut self, date: Occurrence) {
         self.last = Some(date);
+        self.chosen.as_mut().map(VecDeque::pop_front);
         self.progress.active += 1;
     }
 
@@ -223,6 +252,18 @@ impl BackfillState {
             Outcome::Existed => progress.skipped += 1,
         }
         self.settle();
+    }
+
+    pub(super) fn note_cancelled(&mut self) {
+        self.progress.active = self.progress.active.saturating_sub(1);
+        self.progress.cancelled += 1;
+        self.settle();
+    }
+
+    pub(super) fn report(&self) -> BackfillProgress {
+        let BackfillProgress { total, succeeded, failed, skipped, finished, .. } = self.progress;
+        let stopped = self.is_stopped && succeeded + failed + skipped < total;
+        BackfillProgress { stopped, held: self.is_held && !finished, ..self.progress.clone() }
     }
 
     /// Hands out no more dates.

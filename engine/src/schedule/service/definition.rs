@@ -1,6 +1,7 @@
 //! A timetable joined to a workflow.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,10 @@ pub struct Schedule {
     pub(super) overlap: Overlap,
     pub(super) depends_on_past: bool,
     pub(super) begin_paused: Option<String>,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub(super) details: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) failures_max: Option<NonZeroU32>,
 }
 
 /// What is started for each date.
@@ -69,6 +74,11 @@ pub(super) struct Target {
 }
 
 impl Target {
+    pub(super) fn input<I: Data>(self) -> Result<I, Error> {
+        let input = serde_json::from_value(self.input.map_err(Error::BadValue)?);
+        input.map_err(|cause| Error::BadValue(format!("the schedule has another input: {cause}")))
+    }
+
     pub(super) fn input_for(&self, run: &ScheduledRun) -> Result<Value, Error> {
         let input = self.input.clone().map_err(Error::BadValue)?;
         if self.takes_dates {
@@ -123,6 +133,8 @@ impl Schedule {
             overlap: Overlap::Wait,
             depends_on_past: false,
             begin_paused: None,
+            details: Value::Null,
+            failures_max: None,
         }
     }
 
@@ -161,10 +173,20 @@ impl Schedule {
         Self { begin_paused: Some(reason.into()), ..self }
     }
 
+    /// Pauses it once this many of its runs in a row have not succeeded. With 0, it never does.
+    pub fn pause_after_failures(self, count: u32) -> Self {
+        Self { failures_max: NonZeroU32::new(count), ..self }
+    }
+
     /// Adds a label to the schedule and to each of its runs.
     pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.target.labels.insert(name.into(), value.into());
         self
+    }
+
+    /// Gives it a value that its [status](super::ScheduleStatus::details) shows.
+    pub fn details(self, details: Value) -> Self {
+        Self { details, ..self }
     }
 
     /// Limits how long each run may take.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use musher_storage::{Cursor, Filter, RunKey, Status, Timestamp};
+use musher_storage::{Cursor, Filter, RunKey, Timestamp};
 
 use crate::client::Client;
 use crate::model::Error;
+use crate::projection::RunInfo;
 use crate::schedule::{Timetable, logical_date_of, run_id};
 
 const RUNS_PER_READ: usize = 1000;
@@ -28,19 +29,22 @@ pub struct Cell {
     pub logical_date: Timestamp,
     /// The id that its run has, or would have.
     pub id: String,
-    /// The status of its newest run, if it has one.
-    pub status: Option<Status>,
+    /// Its newest run, if it has one.
+    pub run: Option<RunInfo>,
+    /// Whether a triggered run for it waits for a place.
+    pub is_waiting: bool,
 }
 
 /// The latest dates so far. It holds one more than a page, which is where the next page begins.
 pub(super) struct Page {
-    dates: BTreeMap<Timestamp, Option<Status>>,
+    dates: BTreeMap<Timestamp, Option<RunInfo>>,
     until: Timestamp,
     capacity: usize,
 }
 
 impl Page {
     /// A timetable that cannot be backfilled, such as one that is only triggered, has no dates.
+    /// Nor has one whose steps count from whenever it last ran.
     pub(super) fn of_due_dates(
         timetable: &Timetable,
         now: Timestamp,
@@ -48,7 +52,12 @@ impl Page {
         limit: usize,
     ) -> Self {
         let capacity = limit.saturating_add(1);
-        let dates = timetable.backfill(timetable.start, until.min(now), now).into_iter().flatten();
+        let dates = timetable.backfill(
+            timetable.start,
+            until.min(timetable.end.unwrap_or(now)).min(now),
+            now,
+        );
+        let dates = dates.into_iter().filter(|_| !timetable.is_adrift()).flatten();
         let due = dates.rev().filter(|date| date.run_after <= now).take(capacity);
         Self { dates: due.map(|date| (date.logical_date, None)).collect(), until, capacity }
     }
@@ -63,7 +72,7 @@ impl Page {
             for run in page.runs {
                 match logical_date_of(&run.id).filter(|date| run_id(schedule, *date) == run.id) {
                     Some(date) if date > self.until => return Ok(()),
-                    Some(date) => _ = self.dates.insert(date, Some(run.status)),
+                    Some(date) => _ = self.dates.insert(date, Some(run)),
                     None => {}
                 }
                 if self.dates.len() > self.capacity {
@@ -75,9 +84,20 @@ impl Page {
         }
     }
 
-    pub(super) fn into_grid(mut self, schedule: &str) -> Grid {
+    /// `triggered` has the ids of the runs that wait for a place.
+    pub(super) fn into_grid(mut self, schedule: &str, triggered: &[String]) -> Grid {
+        let waiting = triggered.iter().filter_map(|id| logical_date_of(id));
+        for date in waiting.filter(|date| *date <= self.until) {
+            self.dates.entry(date).or_default();
+            if self.dates.len() > self.capacity {
+                self.dates.pop_first();
+            }
+        }
         let extra = if self.dates.len() == self.capacity { self.dates.pop_first() } else { None };
-        let cell = |(date, status)| Cell { logical_date: date, id: run_id(schedule, date), status };
+        let cell = |(date, run): (_, Option<RunInfo>)| {
+            let id = run_id(schedule, date);
+            Cell { logical_date: date, is_waiting: triggered.contains(&id), id, run }
+        };
         Grid {
             cells: self.dates.into_iter().map(cell).collect(),
             next: extra.map(|(date, _)| date),

@@ -3,18 +3,26 @@
 use futures_util::TryFutureExt;
 use futures_util::future::try_join_all;
 use musher_storage::{Filter, Status, Timestamp};
+use std::collections::VecDeque;
 
 use super::backfill::BackfillState;
 use super::definition::scheduler_id;
 use super::grid::{Grid, Page};
 use super::launcher::SCHEDULE_LABEL;
 use super::ledger::Ledger;
-use super::lookup::{Found, KIND_LABEL};
-use super::scheduler::{COMMAND, Command, DEFINE, LOOK, SCHEDULER};
-use super::{Backfill, BackfillProgress, DryRun, PlannedDate, Schedule, ScheduleStatus, Trigger};
+use super::lookup::Found;
+use super::scheduler::{COMMAND, Command, DEFINE, DEFINITION, LOOK, SCHEDULER, UNSTARTED};
+use super::{
+    Backfill, BackfillProgress, DryRun, PlannedDate, Reprocess, Schedule, ScheduleStatus, Trigger,
+};
 use crate::client::{Client, Pending, RunHandle};
-use crate::model::{Error, Reuse, Workflow};
-use crate::schedule::{RunKind, ScheduledRun, run_id};
+use crate::model::{Data, Error, Reuse, Workflow};
+use crate::schedule::{
+    KIND_LABEL, NAME_LABEL, Occurrence, Question, RunKind, ScheduledRun, Timetable, run_id,
+};
+
+/// The most dates in a backfill of a custom timetable, whose scheduler has to hold them all.
+const LISTED_DATES_MAX: usize = 10_000;
 
 /// Schedules. The engine needs [`Builder::enable_schedules`](crate::Builder::enable_schedules).
 impl Client {
@@ -67,6 +75,9 @@ impl Client {
     fn check_schedule(&self, schedule: &Schedule) -> Result<(), Error> {
         schedule.check()?;
         let Schedule { name, timetable, target, .. } = schedule;
+        if let Some(custom) = timetable.custom() {
+            self.calendar(&custom.calendar)?;
+        }
         // No id is longer than this one.
         let date = Timestamp::from_micros(1);
         let run = ScheduledRun::new(name, timetable, RunKind::Manual, timetable.manual(date), date);
@@ -81,6 +92,7 @@ impl Client {
 /// Stands for a schedule. If none has its name, each request fails with [`Error::Unknown`].
 ///
 /// A trigger, a backfill or a dry run takes several steps, so it needs to be awaited or waited for.
+/// With a custom timetable, those and the grid ask its calendar on the thread that does so.
 #[derive(Clone, Debug)]
 pub struct ScheduleHandle {
     client: Client,
@@ -105,10 +117,26 @@ impl ScheduleHandle {
     pub fn grid(&self, now: Timestamp, until: Timestamp, limit: usize) -> Pending<Grid> {
         let this = self.clone();
         self.client.in_steps(async move {
-            let mut page = Page::of_due_dates(&this.status().await?.timetable, now, until, limit);
+            // The last dates may not be due yet, and a page holds one more than it shows.
+            let question =
+                Question::Latest { until: until.min(now), limit: limit.saturating_mul(2).max(10) };
+            let status = this.status().await?;
+            let timetable = this.client.consult(&status.timetable, question)?;
+            let mut page = Page::of_due_dates(&timetable, now, until, limit);
             page.add_runs(&this.client, &this.name).await?;
-            Ok(page.into_grid(&this.name))
+            Ok(page.into_grid(&this.name, &status.triggered))
         })
+    }
+
+    /// The input that it was last defined with.
+    pub fn input<I: Data>(&self) -> Pending<I> {
+        let definition = self.naming(self.scheduler().query(DEFINITION, ()));
+        self.client.in_steps(async move { definition.await?.target.input() })
+    }
+
+    /// Its runs that have been asked for and may not exist yet. A run leaves these only once it does.
+    pub fn unstarted(&self) -> Pending<Vec<ScheduledRun>> {
+        self.naming(self.scheduler().query(UNSTARTED, ()))
     }
 
     /// Picks out its runs for [`Client::list`].
@@ -148,11 +176,18 @@ impl ScheduleHandle {
 
     /// Asks for one run, and answers with the id that it has once the schedule has a place for it.
     ///
-    /// [`Trigger`] says which run that is. A logical date that has a run is an
+    /// [`Trigger`] says which run that is. A logical date or a name that has a run is an
     /// [`Error::Conflict`].
     pub fn trigger(&self, trigger: Trigger) -> Pending<String> {
         self.with_schedule(move |this, _, now| async move {
-            let run = trigger.into_run(&this.status().await?, now);
+            let run = trigger.into_run(&this.client, &this.status().await?, now)?;
+            if let Some(name) = &run.name {
+                this.client.registry().limits.check_name("the run's name", name)?;
+                let named = this.client.list(this.runs().label(NAME_LABEL, name), 1).await?;
+                if let Some(holder) = named.runs.first() {
+                    return Err(Error::conflict(&holder.id, format!("named `{name}`")));
+                }
+            }
             let id = run_id(&this.name, run.logical_date);
             if let Some(holder) = this.run_of(run.logical_date).await?
                 && (run.kind == RunKind::Manual || holder.status.is_open() || holder.covers(&run))
@@ -167,11 +202,18 @@ impl ScheduleHandle {
     /// Begins a backfill. [`status`](Self::status) shows its progress, and
     /// [`backfill_result`](Self::backfill_result) waits for its end.
     ///
-    /// One runs at a time. Repeating the request that is under way only gives its progress.
+    /// One runs at a time. Repeating the request that is under way only gives its progress. A range
+    /// with dates whose runs retention may have deleted needs [`Reprocess::Completed`].
     pub fn backfill(&self, request: Backfill) -> Pending<BackfillProgress> {
         self.with_schedule(move |this, schedule, now| async move {
             request.check(&schedule)?;
-            let backfill = BackfillState::new(request, schedule.timetable, now)?;
+            let timetable = this.timetable_for(&request, &schedule, now)?;
+            this.check_none_purged(&request, &schedule, &timetable, now).await?;
+            let chosen = match request.reprocess {
+                Reprocess::OnlyFailed => Some(this.dates_to_run(&request, &timetable, now).await?),
+                _ => None,
+            };
+            let backfill = BackfillState::new(request, timetable, chosen, now)?;
             this.command(Command::Backfill(Box::new(backfill))).await?;
             this.backfill_progress().await
         })
@@ -196,12 +238,13 @@ impl ScheduleHandle {
     pub fn dry_run(&self, request: Backfill, limit: usize) -> Pending<DryRun> {
         self.with_schedule(move |this, schedule, now| async move {
             request.check(&schedule)?;
-            let dates = schedule.timetable.backfill(request.from, request.to, now)?;
+            let timetable = this.timetable_for(&request, &schedule, now)?;
+            this.check_none_purged(&request, &schedule, &timetable, now).await?;
+            let dates = timetable.backfill(request.from, request.to, now)?;
             let mut plan = DryRun { total: dates.total(), dates: Vec::new() };
             for occurrence in request.first(dates, limit) {
-                let holder = this.run_of(occurrence.logical_date).await?;
-                let existing = holder.filter(|run| run.covers(&occurrence)).map(|run| run.status);
-                let will_run = existing.is_none_or(|status| request.reprocess.runs_again(status));
+                let existing = this.status_of(&occurrence).await?;
+                let will_run = request.reprocess.runs(existing);
                 plan.dates.push(PlannedDate { occurrence, existing, will_run });
             }
             Ok(plan)
@@ -211,6 +254,76 @@ impl ScheduleHandle {
     /// Starts no more of the backfill's dates, and cancels its open runs.
     pub fn cancel_backfill(&self) -> Pending<()> {
         self.command(Command::CancelBackfill)
+    }
+
+    fn timetable_for(
+        &self,
+        request: &Backfill,
+        schedule: &Schedule,
+        now: Timestamp,
+    ) -> Result<Timetable, Error> {
+        let (from, to, limit) = (request.from, request.to.min(now), LISTED_DATES_MAX + 1);
+        let timetable =
+            self.client.consult(&schedule.timetable, Question::Between { from, to, limit })?;
+        if timetable.listed().len() > LISTED_DATES_MAX {
+            return Err(Error::Invalid(format!(
+                "the range has over {LISTED_DATES_MAX} dates of a custom timetable; backfill it in parts"
+            )));
+        }
+        Ok(timetable)
+    }
+
+    async fn dates_to_run(
+        &self,
+        request: &Backfill,
+        timetable: &Timetable,
+        now: Timestamp,
+    ) -> Result<VecDeque<Occurrence>, Error> {
+        let dates = timetable.backfill(request.from, request.to, now)?;
+        if dates.total() > LISTED_DATES_MAX as u64 {
+            return Err(Error::Invalid(format!(
+                "the range has over {LISTED_DATES_MAX} dates to look through; backfill it in parts"
+            )));
+        }
+        let mut chosen = VecDeque::new();
+        for date in request.first(dates, LISTED_DATES_MAX) {
+            chosen.extend(request.reprocess.runs(self.status_of(&date).await?).then_some(date));
+        }
+        Ok(chosen)
+    }
+
+    async fn status_of(&self, date: &Occurrence) -> Result<Option<Status>, Error> {
+        let holder = self.run_of(date.logical_date).await?;
+        Ok(holder.filter(|run| run.covers(date)).map(|run| run.status))
+    }
+
+    /// A date whose run retention has deleted looks like one that has never run.
+    async fn check_none_purged(
+        &self,
+        request: &Backfill,
+        schedule: &Schedule,
+        timetable: &Timetable,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        let registry = self.client.registry();
+        let age = registry.workflow(&schedule.target.workflow).ok().and_then(|it| it.retention);
+        let is_at_risk = matches!(request.reprocess, Reprocess::None | Reprocess::Failed);
+        let Some(age) = age.filter(|_| is_at_risk) else { return Ok(()) };
+        let first = self.client.info(self.scheduler().info().await?.origin).await;
+        if first.is_ok_and(|first| first.started_at > now - age) {
+            return Ok(());
+        }
+        let dates = timetable.backfill(request.from, request.to, now)?;
+        for date in dates.rev().filter(|date| date.run_after <= now - age) {
+            if self.run_of(date.logical_date).await?.is_none() {
+                return Err(Error::Invalid(format!(
+                    "`{}` may have run for {} and before, since runs of that age have been deleted; \
+                     begin after that date, or reprocess `completed` dates to run them anyway",
+                    self.name, date.logical_date
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn scheduler(&self) -> RunHandle<()> {

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::EVERY_RUN_COUNTS;
 use super::definition::{Target, scheduler_id};
-use super::lookup::{KIND_LABEL, POLL_INTERVAL, look_up, wait_for_end};
+use super::lookup::{POLL_INTERVAL, look_up, wait_for_end};
 use crate::model::{Failure, FailureKind, OnCancel, OnParentClose, Reuse, Signal, Workflow};
-use crate::schedule::{RunKind, ScheduledRun, run_id};
+use crate::schedule::{KIND_LABEL, NAME_LABEL, RunKind, ScheduledRun, run_id};
 use crate::workflow::{Child, Context, Either, select};
 
 /// Its input is the scheduler's id.
@@ -175,6 +175,9 @@ impl Launch<'_> {
             .on_parent_close(OnParentClose::Abandon);
         for (name, value) in &target.labels {
             call = call.label(name, value);
+        }
+        if let Some(name) = &run.name {
+            call = call.label(NAME_LABEL, name);
         }
         if let Some(limit) = target.timeout {
             call = call.timeout(limit);

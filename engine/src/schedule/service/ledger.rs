@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Schedule;
 use super::backfill::BackfillState;
+use super::consult::Asked;
 use super::launcher::{Outcome, Report};
 use super::lookup::Found;
 use super::watches::Watched;
@@ -37,6 +38,12 @@ pub(super) struct Ledger {
     /// Whether the latest place went to the timetable, which takes turns with all else.
     #[serde(default)]
     pub(super) timetable_went_last: bool,
+    /// `None` until the calendar of a custom timetable is asked about this definition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) asked: Option<Asked>,
+    /// How many runs in a row have failed, if that can pause it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    failures: Option<u32>,
     /// False while rounds from before [the patch](super::EVERY_RUN_COUNTS) are replayed.
     #[serde(skip)]
     pub(super) is_patched: bool,
@@ -47,6 +54,7 @@ pub(super) struct Ledger {
 pub(super) enum Pause {
     ByOperator,
     AtFirst(String),
+    AfterFailures(u32),
 }
 
 /// A date that holds a place.
@@ -56,6 +64,8 @@ pub(super) struct Active {
     #[serde(rename = "crew")]
     pub(super) launcher: Option<String>,
     pub(super) kind: RunKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) name: Option<String>,
     pub(super) since: Timestamp,
     pub(super) cancellation: Cancellation,
     /// Its order, until the run is known to have started.
@@ -66,6 +76,9 @@ pub(super) struct Active {
     /// Whether its launcher has ended without a report of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_orphan: bool,
+    /// Whether it has [left its place](ScheduledRun::leave_place).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_left: bool,
     /// If this run is manual, the date's own run, which takes over its id and its place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) successor: Option<Box<Active>>,
@@ -95,6 +108,8 @@ impl Ledger {
             reruns: BTreeSet::new(),
             waiting_reruns: VecDeque::new(),
             timetable_went_last: false,
+            asked: None,
+            failures: None,
             is_patched: false,
         }
     }
@@ -104,7 +119,7 @@ impl Ledger {
         if matches!(self.pause, Some(Pause::AtFirst(_))) {
             self.pause = schedule.begin_paused.clone().map(Pause::AtFirst);
         }
-        (self.schedule, self.withdrawal) = (schedule, None);
+        (self.schedule, self.withdrawal, self.asked) = (schedule, None, None);
     }
 
     pub(super) fn note_start(&mut self, date: Timestamp) {
@@ -118,6 +133,7 @@ impl Ledger {
             self.failed.remove(&logical_date);
         }
         let Some(ended) = self.active.remove(&logical_date) else { return };
+        self.count_failures(outcome);
         if let Some(successor) = ended.successor {
             self.active.insert(logical_date, *successor);
         }
@@ -126,10 +142,27 @@ impl Ledger {
             self.failed.insert(logical_date);
         }
         if let Some(backfill) = self.backfill.as_mut().filter(|_| ended.kind == RunKind::Backfill) {
-            backfill.note_end(outcome);
+            match outcome {
+                Outcome::Failed if ended.cancellation != Cancellation::Unwanted => {
+                    backfill.note_cancelled()
+                }
+                _ => backfill.note_end(outcome),
+            }
             if blocks {
                 backfill.stop();
             }
+        }
+    }
+
+    fn count_failures(&mut self, outcome: Outcome) {
+        let Some(most) = self.schedule.failures_max else { return };
+        match outcome {
+            Outcome::Succeeded => self.failures = None,
+            Outcome::Failed => *self.failures.get_or_insert(0) += 1,
+            Outcome::Existed => {}
+        }
+        if let Some(count) = self.failures.take_if(|count| *count >= most.get()) {
+            self.pause.get_or_insert(Pause::AfterFailures(count));
         }
     }
 
@@ -188,6 +221,14 @@ impl Ledger {
         self.waiting_reruns.retain(|waiting| waiting != id);
     }
 
+    /// A rerun keeps its place to its end.
+    pub(super) fn stop_counting(&mut self, id: &str) {
+        let date = logical_date_of(id).filter(|_| !self.reruns.contains(id));
+        if let Some(run) = date.and_then(|date| self.active.get_mut(&date)) {
+            run.has_left = true;
+        }
+    }
+
     pub(super) fn cancel_backfill(&mut self) {
         self.backfill.iter_mut().for_each(BackfillState::stop);
         for run in self.active.values_mut() {
@@ -205,6 +246,18 @@ impl Ledger {
             false => run.launcher.clone().map(Watched::Launcher),
         });
         dates.chain(self.reruns.iter().cloned().map(Watched::Rerun)).collect()
+    }
+
+    /// The runs that have been triggered or ordered, and are not known to have started.
+    pub(super) fn unstarted(&self) -> impl Iterator<Item = &ScheduledRun> {
+        let ordered = self.active.values().filter_map(|run| Some(&run.order.as_ref()?.0));
+        ordered.chain(&self.triggered)
+    }
+
+    /// Whether a run that is open, or waits, has this name.
+    pub(super) fn has_name(&self, name: &Option<String>) -> bool {
+        let names = self.active.values().map(|run| &run.name);
+        name.is_some() && names.chain(self.triggered.iter().map(|it| &it.name)).any(|it| it == name)
     }
 
     pub(super) fn open_backfill(&self) -> Option<&BackfillState> {
@@ -226,7 +279,7 @@ impl Ledger {
     }
 
     fn counts(&self, run: &Active) -> bool {
-        run.kind != RunKind::Backfill || self.backfill_counts()
+        !run.has_left && (run.kind != RunKind::Backfill || self.backfill_counts())
     }
 
     /// Whether the backfill's runs take the schedule's places.
@@ -252,11 +305,13 @@ impl Active {
         Self {
             launcher: None,
             kind: run.kind,
+            name: run.name.clone(),
             since: now,
             cancellation: Cancellation::Unwanted,
             order: Some(Box::new((run, reuse))),
             is_triggered: false,
             is_orphan: false,
+            has_left: false,
             successor: None,
         }
     }

@@ -6,6 +6,7 @@ use super::EVERY_RUN_COUNTS;
 use super::definition::scheduler_id;
 use super::lookup::{POLL_INTERVAL, wait_for_end};
 use crate::model::{Failure, Signal};
+use crate::schedule::ScheduledRun;
 use crate::workflow::{Context, Either, select};
 
 pub(super) const PLACE: Signal<PlaceRequest> = Signal::new("place");
@@ -17,6 +18,17 @@ pub(super) const GRANT: Signal<()> = Signal::new("musher.schedule.place");
 pub(super) enum PlaceRequest {
     Claim(String),
     Release(String),
+    Leave(String),
+}
+
+impl<I> ScheduledRun<I> {
+    /// Has this run no longer count towards its schedule's [limit](super::Schedule::max_active_runs),
+    /// though it stays open. It suits a workflow whose later part has a limit of its own.
+    pub async fn leave_place(&self, ctx: &Context) {
+        let request = PlaceRequest::Leave(ctx.id());
+        // It fails only if the schedule has been removed.
+        _ = ctx.signal(&scheduler_id(&self.schedule), PLACE, request).await;
+    }
 }
 
 /// Does a run's `work` within the [limit](super::Schedule::max_active_runs) of the named schedule.

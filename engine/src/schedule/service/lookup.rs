@@ -10,14 +10,13 @@ use crate::builder::Builder;
 use crate::client::Client;
 use crate::model::{Activity, Error, Failure, OnCancel, Policy};
 use crate::projection::RunInfo;
-use crate::schedule::{Occurrence, RunKind};
+use crate::schedule::{KIND_LABEL, Occurrence, RunKind};
 use crate::workflow::Context;
 
 const LOOK_UP: Activity<String, Option<Found>> = Activity::new("musher.schedule.look_up");
 /// A job, so that it holds no thread and its polls add nothing to a history.
 const WATCH: Activity<(String, RunKey), Option<Found>> = Activity::new("musher.schedule.watch");
 
-pub(super) const KIND_LABEL: &str = "run_kind";
 pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The run that has an id.

@@ -9,6 +9,7 @@
 //! expects a report from.
 
 mod backfill;
+mod consult;
 mod definition;
 mod grid;
 mod handle;

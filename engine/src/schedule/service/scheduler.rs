@@ -12,7 +12,7 @@ use super::limit::{GRANT, PLACE, PlaceRequest};
 use super::lookup::{Found, POLL_INTERVAL};
 use super::round::{Decisions, Outlook, Round};
 use super::watches::{Watched, Watches};
-use super::{EVERY_RUN_COUNTS, Schedule, ScheduleStatus};
+use super::{EVERY_RUN_COUNTS, Schedule, ScheduleStatus, consult};
 use crate::model::{Failure, OnParentClose, Query, SCHEDULER_NAME, Signal, Update, Workflow};
 use crate::schedule::ScheduledRun;
 use crate::workflow::{Context, Either, State, select};
@@ -21,6 +21,8 @@ pub(super) const SCHEDULER: Workflow<Ledger, ()> = Workflow::new(SCHEDULER_NAME)
 pub(super) const DEFINE: Signal<Schedule> = Signal::new("define");
 pub(super) const COMMAND: Update<Command, ()> = Update::new("command");
 pub(super) const STATUS: Query<(), ScheduleStatus> = Query::new("status");
+pub(super) const UNSTARTED: Query<(), Vec<ScheduledRun>> = Query::new("unstarted");
+pub(super) const DEFINITION: Query<(), Schedule> = Query::new("definition");
 /// An update, since only a new event tells a workflow the time.
 pub(super) const LOOK: Update<(), (Schedule, Timestamp)> = Update::new("look");
 
@@ -83,6 +85,8 @@ impl Scheduler {
         let (ledger, is_stale) = (ctx.state(ledger), ctx.state(false));
         let (clock, flag) = (ctx.clone(), is_stale.clone());
         ledger.on_query(STATUS, |ledger, ()| ScheduleStatus::of(ledger));
+        ledger.on_query(UNSTARTED, |ledger, ()| ledger.unstarted().cloned().collect());
+        ledger.on_query(DEFINITION, |ledger, ()| ledger.schedule.clone());
         ledger.on_update(LOOK, |_, ()| Ok(()), move |it, ()| (it.schedule.clone(), clock.now()));
         ledger.on_update(COMMAND, validate, move |ledger, command| {
             obey(ledger, command);
@@ -137,6 +141,7 @@ impl Scheduler {
             Wake::Asked(PlaceRequest::Release(id)) | Wake::Ended(Watched::Rerun(id), _) => {
                 ledger.change(|it| it.forget_rerun(&id));
             }
+            Wake::Asked(PlaceRequest::Leave(id)) => ledger.change(|it| it.stop_counting(&id)),
             Wake::Ended(Watched::Launcher(id), _) => self.forget_launcher(&id),
             Wake::Ended(Watched::Orphan(date), run) => {
                 ledger.change(|it| it.settle_orphan(date, run));
@@ -148,6 +153,7 @@ impl Scheduler {
     /// Starts and cancels what it should, and says when the clock next matters.
     async fn round(&mut self) -> Result<Option<Timestamp>, Failure> {
         self.is_stale.set(false);
+        consult::refresh(&self.ctx, &self.ledger).await;
         let (now, is_patched) = (self.ctx.now(), self.ctx.patched(EVERY_RUN_COUNTS));
         self.ledger.change(|ledger| ledger.is_patched = is_patched);
         let outlook = || self.ledger.read(|ledger| Outlook::of(ledger, now));
@@ -170,7 +176,7 @@ impl Scheduler {
                 self.forget_launcher(&launcher);
             }
         }
-        Ok(wake_at)
+        Ok(wake_at.into_iter().chain(self.ledger.read(|ledger| ledger.next_question(now))).min())
     }
 
     /// Returns the id of the launcher that took the order.
@@ -255,6 +261,9 @@ fn validate(ledger: &Ledger, command: &Command) -> Result<(), Failure> {
                 || ledger.triggered.iter().any(|other| other.logical_date == run.logical_date) =>
         {
             format!("`{name}` has a run for {} already; choose another date", run.logical_date)
+        }
+        Command::Trigger(run) if ledger.has_name(&run.name) => {
+            format!("`{name}` has a run of that name already; choose another")
         }
         Command::Backfill(new)
             if ledger

@@ -25,12 +25,18 @@ pub struct ScheduleStatus {
     pub workflow: String,
     /// Its labels.
     pub labels: BTreeMap<String, String>,
-    /// Its timetable.
+    /// Its [details](Schedule::details).
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub details: serde_json::Value,
+    /// Its timetable. A custom one lists the next few runs.
     pub timetable: Timetable,
     /// How many of its runs may be open at once.
     pub max_active_runs: usize,
     /// Whether it is paused or withdrawn.
     pub paused: bool,
+    /// Whether it has been [withdrawn](super::ScheduleHandle::withdraw).
+    #[serde(default)]
+    pub withdrawn: bool,
     /// Whether the run that keeps it has [stalled](Status::Stalled), so that it starts no runs and
     /// takes no commands. The note says why, and the other fields may then be out of date.
     #[serde(default)]
@@ -56,6 +62,18 @@ impl ScheduleStatus {
     /// The runs that it has yet to start, overdue ones first.
     pub fn upcoming(&self, now: Timestamp) -> Dates<'_> {
         self.timetable.upcoming(self.last, now)
+    }
+
+    /// Whether its timetable has made its last run. Open runs may go on.
+    pub fn has_ended(&self, now: Timestamp) -> bool {
+        match self.timetable.custom() {
+            // Its calendar may have yet to answer.
+            Some(_) => self
+                .last
+                .zip(self.timetable.end)
+                .is_some_and(|(last, end)| last.logical_date >= end),
+            None => self.timetable.cadence != Cadence::Never && self.upcoming(now).next().is_none(),
+        }
     }
 
     /// How many of those are overdue.
@@ -97,6 +115,9 @@ impl ScheduleStatus {
         let failed = ledger.awaited_date().filter(|date| !ledger.active.contains_key(date));
         let note = match (&ledger.withdrawal, &ledger.pause) {
             (Some(reason), _) | (_, Some(Pause::AtFirst(reason))) => Some(reason.clone()),
+            (_, Some(Pause::AfterFailures(count))) => {
+                Some(format!("{count} of its runs in a row have failed; mend that, and resume it"))
+            }
             _ => failed.map(|date| {
                 format!(
                     "the next run depends on `{}`, which did not succeed; backfill that date, \
@@ -105,13 +126,17 @@ impl ScheduleStatus {
                 )
             }),
         };
+        let failure = ledger.asked.as_ref().and_then(|asked| asked.failure.as_ref());
+        let note = note.or(failure.map(|why| format!("its next dates are not known: {why}")));
         Self {
             name: schedule.name.clone(),
             workflow: schedule.target.workflow.clone(),
             labels: schedule.target.labels.clone(),
+            details: schedule.details.clone(),
             timetable: schedule.timetable.clone(),
             max_active_runs: schedule.max_active_runs,
             paused: ledger.pause.is_some() || ledger.withdrawal.is_some(),
+            withdrawn: ledger.withdrawal.is_some(),
             stalled: false,
             note,
             last: ledger.last,
@@ -119,7 +144,7 @@ impl ScheduleStatus {
             queued: ledger.triggered.len() + ledger.waiting_reruns.len(),
             triggered: ledger.triggered.iter().map(|run| id(&run.logical_date)).collect(),
             skipped: ledger.skipped,
-            backfill: ledger.backfill.as_ref().map(|backfill| backfill.progress.clone()),
+            backfill: ledger.backfill.as_ref().map(|backfill| backfill.report()),
         }
     }
 }

@@ -4,7 +4,9 @@ use musher_storage::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ScheduleStatus;
-use crate::schedule::{Occurrence, RunKind, ScheduledRun};
+use crate::client::Client;
+use crate::model::Error;
+use crate::schedule::{Occurrence, Question, RunKind, ScheduledRun, Timetable};
 
 /// A request for one run. It never costs the timetable an interval.
 ///
@@ -30,6 +32,12 @@ pub struct Trigger {
     pub whole_day: bool,
     /// Values for [`ScheduledRun::conf`].
     pub conf: serde_json::Map<String, serde_json::Value>,
+    /// The run's [`name`](ScheduledRun::name). It is refused if another of the schedule's has it.
+    pub name: Option<String>,
+    /// Values for [`ScheduledRun::details`].
+    pub details: serde_json::Map<String, serde_json::Value>,
+    /// The start and end of the run's interval, unless its date is one of the timetable's.
+    pub interval: Option<(Timestamp, Timestamp)>,
 }
 
 impl Trigger {
@@ -55,24 +63,54 @@ impl Trigger {
         self
     }
 
-    pub(super) fn into_run(self, schedule: &ScheduleStatus, now: Timestamp) -> ScheduledRun {
-        let (kind, dates) = match self.date_in_timetable(schedule, now) {
-            Some(date) if date.run_after <= now => (RunKind::Scheduled, date),
-            Some(date) => (RunKind::Manual, Occurrence { run_after: date.logical_date, ..date }),
-            None => (RunKind::Manual, schedule.timetable.manual(self.logical_date.unwrap_or(now))),
+    pub(super) fn into_run(
+        self,
+        client: &Client,
+        schedule: &ScheduleStatus,
+        now: Timestamp,
+    ) -> Result<ScheduledRun, Error> {
+        let (kind, dates, timetable) = match self.date_in_timetable(client, schedule, now)? {
+            Some((date, timetable)) if date.run_after <= now => {
+                (RunKind::Scheduled, date, timetable)
+            }
+            Some((date, timetable)) => {
+                (RunKind::Manual, Occurrence { run_after: date.logical_date, ..date }, timetable)
+            }
+            None => {
+                let date = self.logical_date.unwrap_or(now);
+                let timetable = client.consult(&schedule.timetable, Question::Manual(date))?;
+                let mut dates = timetable.manual(date);
+                if let Some(interval) = self.interval {
+                    (dates.interval_start, dates.interval_end) = interval;
+                }
+                (RunKind::Manual, dates, timetable)
+            }
         };
-        let mut run = ScheduledRun::new(&schedule.name, &schedule.timetable, kind, dates, now);
-        run.conf = self.conf;
-        run
+        let mut run = ScheduledRun::new(&schedule.name, &timetable, kind, dates, now);
+        (run.conf, run.name) = (self.conf, self.name.or(run.name));
+        run.details.extend(self.details);
+        Ok(run)
     }
 
-    fn date_in_timetable(&self, schedule: &ScheduleStatus, now: Timestamp) -> Option<Occurrence> {
-        let (time, timetable) = (self.logical_date?, &schedule.timetable);
-        let only_date = |(from, to)| {
-            let mut dates = timetable.between(from, to, schedule.last, now);
-            dates.next().filter(|_| dates.next().is_none())
+    /// With the timetable as it knows that date.
+    fn date_in_timetable(
+        &self,
+        client: &Client,
+        schedule: &ScheduleStatus,
+        now: Timestamp,
+    ) -> Result<Option<(Occurrence, Timetable)>, Error> {
+        let Some(time) = self.logical_date.filter(|_| !schedule.timetable.is_adrift()) else {
+            return Ok(None);
         };
-        let day = timetable.zone.day_of(time).filter(|_| self.whole_day);
-        day.and_then(only_date).or_else(|| only_date((time, time)))
+        let day = schedule.timetable.zone.day_of(time).filter(|_| self.whole_day);
+        for (from, until) in day.into_iter().chain([(time, time)]) {
+            let question = Question::Latest { until, limit: 2 };
+            let timetable = client.consult(&schedule.timetable, question)?;
+            let mut dates = timetable.between(from, until, schedule.last, now);
+            if let Some(date) = dates.next().filter(|_| dates.next().is_none()) {
+                return Ok(Some((date, timetable)));
+            }
+        }
+        Ok(None)
     }
 }

@@ -21,22 +21,3 @@ pub(super) fn to_jiff(time: Timestamp) -> jiff::Timestamp {
 pub(super) fn from_jiff(time: jiff::Timestamp) -> Option<Timestamp> {
     time.as_microsecond().try_into().ok().map(Timestamp::from_micros)
 }
-
-/// Stores a value as the text that it prints as and parses from.
-macro_rules! stored_as_text {
-    ($name:ty) => {
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-    };
-}
-
-pub(super) use stored_as_text;

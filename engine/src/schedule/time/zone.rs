@@ -4,13 +4,16 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::fmt::temporal::DateTimeParser;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use musher_storage::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{INSTANT, from_jiff, stored_as_text, to_jiff};
+use super::{INSTANT, from_jiff, to_jiff};
 use crate::model::Error;
 
 /// A time zone, parsed from a name such as `Asia/Seoul` or an offset such as `+09:00`.
+///
+/// Its rules come from the system's database, or from a copy that is compiled in where that lacks them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Zone {
     name: String,
@@ -45,7 +48,9 @@ impl FromStr for Zone {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let text = text.trim();
-        let rules = TimeZone::get(text).or_else(|_| DateTimeParser::new().parse_time_zone(text));
+        // Some systems leave out older names, such as `US/Eastern`, which a store may hold.
+        let rules = TimeZone::get(text).or_else(|_| TimeZoneDatabase::bundled().get(text));
+        let rules = rules.or_else(|_| DateTimeParser::new().parse_time_zone(text));
         let rules = rules.map_err(|_| unknown(text))?;
         // `UTC+9` parses as a POSIX rule, in which it means nine hours *behind* UTC.
         let name = rules.iana_name().or(text.starts_with(['+', '-']).then_some(text));
@@ -69,4 +74,14 @@ impl fmt::Display for Zone {
     }
 }
 
-stored_as_text!(Zone);
+impl Serialize for Zone {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Zone {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+    }
+}

@@ -61,7 +61,7 @@ impl Evidence<'_> {
                 let is_result = |it: &EventKind| matches!(it, Closed(Ending::Completed(output)) if holds(output, journal));
                 self.entries(run).any(|entry| is_result(entry.kind())) && self.shows(run, journal)
             }),
-            (_, Answer::Changed(key, status)) => self.ledger.runs.get(key).or(self.ledger.scheduled_runs.get(key)).is_some_and(|run| {
+            (_, Answer::Changed(key, status)) => self.ledger.runs.get(key).or(self.ledger.other_runs.get(key)).is_some_and(|run| {
                 run.statuses.iter().any(|(tick, it)| *tick < self.tick && it == status)
             }),
             (Request::Follow | Request::Terminate, _) => self.has(|it| matches!(it, Closed(_))),
@@ -79,11 +79,13 @@ impl Evidence<'_> {
             (Request::Fork { to, .. }, _) => {
                 self.ledger.runs_of(to).any(|run| self.entries(run).next().is_some())
             }
-            (Request::Schedule, _) => self.ledger.scheduled_runs.values().any(|run| self.entries(run).next().is_some()),
+            (Request::Schedule, _) => self.ledger.other_runs.values().any(|run| self.entries(run).next().is_some()),
             // A group repeats a purge whose answer was lost, and then the run's absence has to do.
             (Request::Purge, _) if self.exchange.tenure.is_none() && self.backs_error(&Error::NotFound(String::new())) => true,
             (Request::Purge, _) => self.runs().any(|run| run.was_purged_before(self.tick)),
             (Request::Resume | Request::SkipSignal { .. }, _) => self.has(|_| true),
+            // They have a checker of their own.
+            (Request::Errand(_), _) => true,
             _ => false,
         }
     }

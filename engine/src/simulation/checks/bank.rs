@@ -29,17 +29,26 @@ pub(super) fn check(ledger: &Ledger, workflows: &Arc<Workflows>) -> Checked {
             });
             let shown = account.times_shown(run, charge.call.op, receipt);
             // What is read inside a deadline that then gives nothing is shown as well.
-            let was_cancelled = run.entries.iter().any(|entry| {
-                *entry.kind() == EventKind::OperationCancelling { op: charge.call.op }
-            });
             ensure!(
-                usize::from(is_read) + shown == 1 || (was_cancelled && shown == 1),
+                usize::from(is_read) + shown == 1
+                    || (is_overdue(run, charge.call.op) && shown == 1),
                 "receipt {receipt} of {charge:?} was read: {is_read}, and is shown {shown} times"
             );
         }
         check_signals(run, &account)?;
     }
     Ok(())
+}
+
+/// Whether a deadline cancelled the call, or would have if the code had seen its timer before the
+/// call ended.
+fn is_overdue(run: &RunRecord, op: u32) -> bool {
+    let kinds = || run.entries.iter().map(|entry| entry.kind());
+    let is_end = |kind: &EventKind| matches!(kind, EventKind::OperationCompleted { op: it, .. } if *it == op);
+    let before = kinds().rev().skip_while(|kind| !is_end(kind));
+    let mut unseen = before.take_while(|kind| !kind.is_command());
+    kinds().any(|kind| *kind == EventKind::OperationCancelling { op })
+        || unseen.any(|kind| matches!(kind, EventKind::TimerFired { .. }))
 }
 
 /// What a run's code got, by its own word, and what an operator is shown besides.
@@ -59,7 +68,7 @@ impl Account {
         ensure!(count as usize == dropped.len(), "run {} miscounts {dropped:?}", run.key);
 
         let input = Payloads::PLAIN.encode(&(), "nothing").unwrap();
-        let probe = Some(Probe { question: Question::Query, name: READ.name, input });
+        let probe = Some(Box::new(Probe { question: Question::Query, name: READ.name, input }));
         let activation = Activation::new(&run, (0..).zip(events).collect(), Mode::Past);
         let journal = match executor.activate(Activation { probe, ..activation }) {
             Verdict::Answered { answer: Ok(journal), .. } => journal.decode().unwrap(),

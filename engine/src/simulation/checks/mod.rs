@@ -12,6 +12,7 @@ macro_rules! ensure {
 mod acknowledged;
 mod bank;
 mod children;
+mod errands;
 mod finished;
 mod kept;
 mod messages;
@@ -25,6 +26,7 @@ mod slots;
 mod stalls;
 mod stops;
 mod storage_failure;
+mod taps;
 mod timers;
 
 use std::fmt;
@@ -68,6 +70,9 @@ pub(super) fn all(world: &World) -> Vec<Violation> {
         ("timers", timers::check(ledger, &calls)),
         ("messages", messages::check(ledger)),
         ("children", children::check(ledger)),
+        ("errands", errands::check(ledger, store)),
+        ("batches", taps::check_batches(ledger)),
+        ("outbox", taps::check_outbox(ledger, &world.tables.borrow())),
         ("finished", finished::check(ledger, world.is_at_rest)),
     ];
     let failed =

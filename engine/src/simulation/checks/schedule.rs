@@ -13,8 +13,9 @@ const INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     let is_tick = |run: &&RunRecord| *run.start.workflow == *TICK.name();
-    let runs: Vec<_> = ledger.scheduled_runs.values().filter(is_tick).collect();
-    let dates = if ledger.scheduled_runs.is_empty() { 0 } else { DATES };
+    let runs: Vec<_> = ledger.other_runs.values().filter(is_tick).collect();
+    let dates =
+        if ledger.runs_of(&format!("schedule:{SCHEDULE}")).next().is_none() { 0 } else { DATES };
     ensure!(runs.len() as u64 == dates, "{dates} dates have had {} runs", runs.len());
     for date in (0..dates as u32).map(|number| START + INTERVAL * number) {
         let id = run_id(SCHEDULE, date);

@@ -55,7 +55,12 @@ fn check_run(ledger: &Ledger, run: &RunRecord) -> Checked {
 
 fn follows_interruption(run: &RunRecord, entry: &Entry) -> bool {
     let before = run.entries.get(entry.position as usize - 1).map(Entry::kind);
-    matches!(before, Some(EventKind::AttemptEnded { end: AttemptEnd::Interrupted(_), .. }))
+    let is_interruption =
+        |it| matches!(it, &EventKind::AttemptEnded { end: AttemptEnd::Interrupted(_), .. });
+    let mut earlier = run.entries[..entry.position as usize].iter().map(Entry::kind);
+    // The end of a pause brings such a stall back.
+    before.is_some_and(is_interruption)
+        || before == Some(&EventKind::Resumed) && earlier.any(is_interruption)
 }
 
 /// The engine cannot tell what killed a process, so enough deaths may stall a bystander.

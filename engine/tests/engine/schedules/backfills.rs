@@ -11,6 +11,7 @@ fn each_mode_runs_what_its_dry_run_said() -> Outcome {
     for (mode, expected) in [
         (Reprocess::None, &["2029-12-29"][..]),
         (Reprocess::Failed, &["2029-12-29", "2029-12-30"]),
+        (Reprocess::OnlyFailed, &["2029-12-30"]),
         (Reprocess::Completed, &["2029-12-29", "2029-12-30", "2029-12-31"]),
     ] {
         let (test, runs) = reporting(SECOND, &["2029-12-30"]);
@@ -27,7 +28,7 @@ fn each_mode_runs_what_its_dry_run_said() -> Outcome {
         assert!(progress.finished);
         assert_eq!(
             (progress.succeeded, progress.succeeded + progress.skipped),
-            (expected.len() as u64, 3)
+            (expected.len() as u64, if mode == Reprocess::OnlyFailed { 1 } else { 3 })
         );
     }
     Ok(())

@@ -237,3 +237,19 @@ fn a_schedule_that_is_not_there_is_named_as_its_user_names_it() -> Outcome {
     assert_refused(sales.resume().wait(), &absent);
     Ok(())
 }
+
+#[test]
+fn failures_in_a_row_pause_it_until_it_is_resumed() -> Outcome {
+    let (test, runs) = reporting(SECOND, &["2029-12-25", "2029-12-27", "2029-12-28", "2029-12-29"]);
+    let schedule = daily("2029-12-25").max_active_runs(1).pause_after_failures(2);
+    test.define_schedule(schedule.clone()).wait()?;
+    test.advance(HOUR)?;
+    test.define_schedule(schedule).wait()?;
+    let status = test.schedule("sales").status().wait()?;
+    assert!(status.paused && status.note.unwrap().starts_with("2 of its runs in a row"));
+    assert_eq!(days(&runs).len(), 4);
+    test.schedule("sales").resume().wait()?;
+    test.advance(HOUR)?;
+    assert_eq!(days(&runs).len(), 7);
+    Ok(())
+}

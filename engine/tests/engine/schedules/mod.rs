@@ -3,6 +3,7 @@
 mod airflow;
 mod backfills;
 mod calendar;
+mod custom;
 mod keeping;
 mod limits;
 mod properties;

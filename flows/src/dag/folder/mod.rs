@@ -1,19 +1,34 @@
 //! Keeping an engine's schedules in step with a folder of DAG files.
 
+mod coordinators;
+mod files;
 mod ignore;
+mod importer;
+mod kind;
+mod reading;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use musher::schedule::Schedule;
 use musher::{Client, Error, Timestamp};
 
+use self::coordinators::Coordinators;
+use self::files::Files;
 use self::ignore::Syntax;
+use self::importer::Wait;
+use self::kind::Kind;
 use self::walk::{Hidden, Listing};
-use super::read::paths::{absolute, has_extension, holds_defaults};
+use super::airflow::read::Stored;
+use super::read::paths::{absolute, has_extension};
 use super::{Dag, DagFile, FILE_LABEL, ReadOptions};
-use crate::{Problem, Report, Source};
+use crate::oozie::{CoordinatorFile, Oozie};
+use crate::{Problem, Report, ServedFile, served};
+
+const ARCHIVE_TAIL_BYTES: u64 = 64 << 10;
 
 /// A folder of DAG files. Call [`sync`](Self::sync) every second or two.
 ///
@@ -36,16 +51,21 @@ pub struct Folder {
     /// It is not resolved, so a link in it is followed afresh at each look.
     path: PathBuf,
     options: ReadOptions,
-    /// What the last sync saw.
-    seen: Option<(Listing, BTreeMap<PathBuf, Option<Stamp>>)>,
-    /// The defaults, scripts and modules that the last sync looked for.
-    inputs: BTreeSet<PathBuf>,
-    registered: BTreeMap<String, Dag>,
+    /// What the last sync saw, unless it failed.
+    seen: Option<Listing>,
+    files: Files,
+    oozie: Option<Oozie>,
+    coordinators: Coordinators,
+    registered: BTreeMap<String, Definition>,
     reported: Vec<Report>,
 }
 
-/// A file's identity, size and times. A deploy may keep the size and the time of writing.
-type Stamp = ([u64; 3], [i64; 4]);
+/// What a schedule was last defined from.
+#[derive(Debug, PartialEq)]
+enum Definition {
+    Dag(Box<Dag>),
+    Coordinator(Box<Schedule>),
+}
 
 /// Something that a [`Folder::sync`] did or found.
 #[derive(Debug)]
@@ -67,48 +87,78 @@ impl Folder {
         let path = absolute(path.as_ref());
         path.read_dir()?;
         let options = ReadOptions { root: options.root.or(Some(path.clone())), ..options };
-        let (inputs, registered, reported) = Default::default();
-        Ok(Self { path, options, seen: None, inputs, registered, reported })
+        let (files, oozie, coordinators, registered, reported) = Default::default();
+        Ok(Self { path, options, seen: None, files, oozie, coordinators, registered, reported })
     }
 
-    /// The DAG files that can be found in it now. [`read`](Self::read) tells of what cannot.
+    /// Also serves the Oozie coordinators and bundles that its `.properties` files name.
+    #[must_use]
+    pub fn oozie(self, oozie: Oozie) -> Self {
+        Self { oozie: Some(oozie), ..self }
+    }
+
+    /// Reads those coordinators and bundles, as [`sync`](Self::sync) would.
+    pub fn read_coordinators(&self) -> Vec<CoordinatorFile> {
+        let mut all = Coordinators::default();
+        self.oozie.iter().for_each(|oozie| _ = all.refresh(&self.list().properties, oozie));
+        let unique = without_namesakes(all.all(), BTreeMap::new(), &BTreeMap::new());
+        unique.into_iter().map(|(_, file)| file).collect()
+    }
+
+    /// The files in it that may have DAGs. [`read`](Self::read) tells of what cannot be found.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.list().files.into_iter().filter(|path| self.is_dag_file(path)).collect()
+        let may_have_dags = |path: &PathBuf| Kind::of(path, &self.options.limits) != Kind::Neither;
+        self.list().files.into_iter().filter(may_have_dags).collect()
     }
 
     /// Reads every DAG file in it, as [`sync`](Self::sync) would. A folder that cannot be read is
     /// among them, with an error and no DAGs.
     pub fn read(&self) -> Vec<DagFile> {
-        let listing = self.list();
-        let files = self.read_files(&listing, &BTreeMap::new());
+        let (listing, mut files, owners) = (self.list(), Files::default(), BTreeMap::new());
+        files.refresh(&listing.files, &self.options, Wait::ForAll);
+        let files = without_copies(files.served(&listing.files, &owners), &owners);
         let hidden = self.warn_of_hidden(&listing);
-        let others = listing.reports.into_iter().chain(hidden).map(DagFile::of_report);
+        let zipped = listing.archives.iter().filter_map(|it| warn_of_archive(it));
+        let others =
+            listing.reports.into_iter().chain(hidden).chain(zipped).map(DagFile::of_report);
         others.chain(files.into_iter().map(|(_, file)| file)).collect()
     }
 
-    /// Registers what is new or edited, and withdraws what is gone. It reads no DAG's file unless
-    /// something has changed.
+    /// Registers what is new or edited, and withdraws what is gone. It reads a file again only
+    /// if that has changed, or something that it imports or opens. A Python file that is slow to
+    /// import is left for a later call.
     pub fn sync(&mut self, client: &Client) -> Result<Vec<Change>, Error> {
         let listing = self.list();
-        let watched = listing.files.iter().chain(&self.inputs);
-        let stamps = watched.map(|path| (path.clone(), stamp(path))).collect();
-        let seen = (listing, stamps);
-        if self.seen.as_ref() == Some(&seen) {
+        let options = ReadOptions { variables: Stored::of_engine(client), ..self.options.clone() };
+        let mut has_changed = self.files.refresh(&listing.files, &options, Wait::ForQuick);
+        if let Some(oozie) = &self.oozie {
+            has_changed |= self.coordinators.refresh(&listing.properties, oozie);
+        }
+        if !has_changed && self.seen.as_ref() == Some(&listing) {
             return Ok(Vec::new());
         }
+        self.seen = None;
         let schedules = client.schedules().wait()?;
         let file_of = |labels: &BTreeMap<String, String>| labels.get(FILE_LABEL).map(PathBuf::from);
         let owners =
             schedules.iter().filter_map(|it| Some((it.name.clone(), file_of(&it.labels)?)));
         let owners: BTreeMap<_, _> = owners.collect();
 
-        let (mut reports, mut unread) = (seen.0.reports.clone(), seen.0.unread.clone());
-        let (mut changes, mut named, mut inputs) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        for (path, mut file) in self.read_files(&seen.0, &owners) {
+        let (mut reports, mut unread) = (listing.reports.clone(), listing.unread.clone());
+        reports.extend(listing.archives.iter().filter_map(|it| warn_of_archive(it)));
+        let (mut changes, mut named, mut keepers) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
+        let (mut served, mut is_all_read) =
+            (Vec::from_iter(reports.iter().map(ServedFile::of)), true);
+        for (path, mut file) in without_copies(self.files.served(&listing.files, &owners), &owners)
+        {
+            let dags = file.dags.iter().map(outline).collect();
             for dag in file.dags {
+                keepers.insert(dag.id().to_owned(), path.clone());
+                let dag = Definition::Dag(dag.into());
                 changes.extend(self.register(client, dag, &mut file.report)?);
             }
-            inputs.extend(file.inputs);
+            is_all_read &= file.ids.is_some() || !file.report.is_valid();
+            served.push(ServedFile { dags, ..ServedFile::of(&file.report) });
             match file.ids {
                 Some(ids) => named.extend(ids),
                 None => unread.push(path),
@@ -116,6 +166,22 @@ impl Folder {
             if !file.report.problems.is_empty() && !reports.contains(&file.report) {
                 reports.push(file.report);
             }
+        }
+        for (path, mut file) in without_namesakes(self.coordinators.all(), keepers, &owners) {
+            let dags =
+                file.coordinators.iter().map(|it| (it.id().into(), BTreeMap::new())).collect();
+            for coordinator in &file.coordinators {
+                named.insert(coordinator.id().into());
+                let schedule = coordinator.schedule().label(FILE_LABEL, path.to_string_lossy());
+                changes.extend(self.register(
+                    client,
+                    Definition::Coordinator(schedule.into()),
+                    &mut file.report,
+                )?);
+            }
+            served.push(ServedFile { dags, ..ServedFile::of(&file.report) });
+            unread.extend((!file.report.is_valid()).then_some(path));
+            reports.extend((!file.report.problems.is_empty()).then_some(file.report));
         }
         for schedule in schedules.into_iter().filter(|it| !named.contains(&it.name)) {
             let Some(file) = owners.get(&schedule.name) else { continue };
@@ -126,9 +192,13 @@ impl Folder {
                 changes.push(Change::Withdrawn(schedule.name));
             }
         }
+        // A file that is yet to be imported would seem to have been mended.
+        if is_all_read {
+            served::publish(client, served)?;
+        }
         let new = reports.iter().filter(|report| !self.reported.contains(report));
         changes.splice(0..0, new.cloned().map(Change::Reported));
-        (self.seen, self.inputs, self.reported) = (Some(seen), inputs, reports);
+        (self.seen, self.reported) = (Some(listing), reports);
         Ok(changes)
     }
 
@@ -142,7 +212,9 @@ impl Folder {
         let (syntax, limits) = (Syntax::from_environment(), &self.options.limits);
         let all = walk::list(&self.path, syntax, Hidden::Listed, limits).files;
         let hidden = all.iter().find(|path| {
-            path.canonicalize().is_ok_and(|real| !shown.contains(&real))
+            // To read Python would be to run it.
+            !has_extension(path, "py")
+                && path.canonicalize().is_ok_and(|real| !shown.contains(&real))
                 && !DagFile::read(path, &self.options).dags.is_empty()
         })?;
         let name = hidden.strip_prefix(&self.path).unwrap_or(hidden).display();
@@ -153,54 +225,31 @@ impl Folder {
         Some(Report::new(&self.path, vec![problem]))
     }
 
-    /// Of files with the same DAG, the one in `owners` keeps it, so that a copy cannot take over.
-    fn read_files(
-        &self,
-        listing: &Listing,
-        owners: &BTreeMap<String, PathBuf>,
-    ) -> Vec<(PathBuf, DagFile)> {
-        let paths = listing.files.iter().filter(|path| self.is_dag_file(path));
-        let mut files: Vec<_> =
-            paths.map(|it| (it.clone(), DagFile::read(it, &self.options))).collect();
-        let mut keepers = BTreeMap::new();
-        for (path, file) in &files {
-            for id in file.dags.iter().map(Dag::id) {
-                keepers.entry(id.to_owned()).or_insert_with(|| path.clone());
-            }
-            for id in file.ids.iter().flatten().filter(|id| owners.get(*id) == Some(path)) {
-                keepers.insert(id.clone(), path.clone());
-            }
-        }
-        for (path, DagFile { dags, report, .. }) in &mut files {
-            for copy in dags.extract_if(.., |dag| keepers[dag.id()] != *path) {
-                let (id, keeper) = (copy.id(), keepers[copy.id()].display());
-                let problem =
-                    Problem::error("duplicate-dag", format!("the DAG `{id}` is also in {keeper}"));
-                report.problems.insert(0, problem.suggest("rename one"));
-            }
-        }
-        files
-    }
-
     /// A DAG that the engine refuses is not remembered, so it is offered, and reported, again.
     fn register(
         &mut self,
         client: &Client,
-        dag: Dag,
+        definition: Definition,
         report: &mut Report,
     ) -> Result<Option<Change>, Error> {
-        let id = dag.id().to_owned();
-        if self.registered.get(&id) == Some(&dag) {
+        let id = match &definition {
+            Definition::Dag(dag) => dag.id().to_owned(),
+            Definition::Coordinator(schedule) => schedule.name().to_owned(),
+        };
+        if self.registered.get(&id) == Some(&definition) {
             return Ok(None);
         }
-        let schedule = dag.schedule(self.options.now.unwrap_or_else(Timestamp::now));
+        let schedule = match &definition {
+            Definition::Dag(dag) => dag.schedule(self.options.now.unwrap_or_else(Timestamp::now)),
+            Definition::Coordinator(schedule) => Schedule::clone(schedule),
+        };
         match client.define_schedule(schedule).wait() {
             Ok(()) => {
-                self.registered.insert(id.clone(), dag);
+                self.registered.insert(id.clone(), definition);
                 Ok(Some(Change::Registered(id)))
             }
             Err(error @ (Error::Invalid(_) | Error::TooLarge { .. } | Error::Conflict { .. })) => {
-                let message = format!("the engine refuses the DAG `{id}`: {error}");
+                let message = format!("the engine refuses `{id}`: {error}");
                 report.problems.insert(0, Problem::error("refused", message));
                 Ok(None)
             }
@@ -217,24 +266,81 @@ impl Folder {
             file.ancestors().filter(is_this).last().and_then(|it| file.strip_prefix(it).ok());
         inner.is_some_and(|inner| !unread.iter().any(|it| self.path.join(inner).starts_with(it)))
     }
-
-    /// Python files are mostly tasks' functions, so only one that builds a DAG is reported.
-    fn is_dag_file(&self, path: &Path) -> bool {
-        let builds_dag = |source: Source| {
-            let text = source.text();
-            text.contains("airflow") && (text.contains("DAG(") || text.contains("@dag"))
-        };
-        if has_extension(path, "py") {
-            return Source::read(path, &self.options.limits).is_ok_and(builds_dag);
-        }
-        DagFile::is_named_like_one(path) && !holds_defaults(path)
-    }
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
-    let it = path.metadata().ok()?;
-    Some((
-        [it.dev(), it.ino(), it.len()],
-        [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()],
-    ))
+fn outline(dag: &Dag) -> (String, BTreeMap<String, Vec<String>>) {
+    let owned = |(task, after): (&str, Vec<&str>)| {
+        (task.into(), after.into_iter().map(Into::into).collect())
+    };
+    (dag.id().into(), dag.downstream().into_iter().map(owned).collect())
+}
+
+/// It is no error, since an archive of Python is as often a library that a task sends elsewhere.
+fn warn_of_archive(path: &Path) -> Option<Report> {
+    // An archive ends with the names of its files.
+    let (mut file, mut tail) = (File::open(path).ok()?, Vec::new());
+    let start = file.metadata().ok()?.len().saturating_sub(ARCHIVE_TAIL_BYTES);
+    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).ok()?;
+    memchr::memmem::find(&tail, b".py")?;
+    let problem =
+        Problem::warning("differs", "Musher reads no DAGs from a zip file; Airflow would")
+            .suggest("unpack it, or name it in .airflowignore");
+    Some(Report::new(path, vec![problem]))
+}
+
+/// Of files with the same DAG, the one in `owners` keeps it, so that a copy cannot take over.
+fn without_copies(
+    mut files: Vec<(PathBuf, DagFile)>,
+    owners: &BTreeMap<String, PathBuf>,
+) -> Vec<(PathBuf, DagFile)> {
+    let mut keepers = BTreeMap::new();
+    for (path, file) in &files {
+        for id in file.dags.iter().map(Dag::id) {
+            keepers.entry(id.to_owned()).or_insert_with(|| path.clone());
+        }
+        // A loader that is broken keeps its DAGs from the YAML files that it has them from.
+        let is_broken_python = file.ids.is_none() && has_extension(path, "py");
+        let owned = owners.iter().filter(|_| is_broken_python).map(|(id, _)| id);
+        for id in file.ids.iter().flatten().chain(owned).filter(|id| owners.get(*id) == Some(path))
+        {
+            keepers.insert(id.clone(), path.clone());
+        }
+    }
+    for (path, DagFile { dags, report, .. }) in &mut files {
+        for copy in dags.extract_if(.., |dag| keepers[dag.id()] != *path) {
+            let (id, keeper) = (copy.id(), keepers[copy.id()].display());
+            let problem =
+                Problem::error("duplicate-dag", format!("the DAG `{id}` is also in {keeper}"));
+            report.problems.insert(0, problem.suggest("rename one"));
+        }
+    }
+    files
+}
+
+/// Like [`without_copies`], for coordinators. `keepers` has the file of each DAG.
+fn without_namesakes(
+    mut files: Vec<(PathBuf, CoordinatorFile)>,
+    mut keepers: BTreeMap<String, PathBuf>,
+    owners: &BTreeMap<String, PathBuf>,
+) -> Vec<(PathBuf, CoordinatorFile)> {
+    let owned = owners.iter().filter(|(id, owner)| {
+        let may_have = |file: &CoordinatorFile| {
+            !file.report.is_valid() || file.coordinators.iter().any(|it| it.id() == *id)
+        };
+        files.iter().any(|(path, file)| path == *owner && may_have(file))
+    });
+    owned.for_each(|(id, owner)| _ = keepers.entry(id.clone()).or_insert_with(|| owner.clone()));
+    for (path, CoordinatorFile { coordinators, report, .. }) in &mut files {
+        coordinators.retain(|coordinator| {
+            let (id, own) = (coordinator.id(), path.display());
+            let keeper = keepers.entry(id.into()).or_insert_with(|| path.clone());
+            if keeper != path {
+                let message = format!("{own} and {} both make a `{id}`", keeper.display());
+                let remedy = "rename one, or name its properties in .airflowignore";
+                report.problems.insert(0, Problem::error("duplicate-dag", message).suggest(remedy));
+            }
+            keeper == path
+        });
+    }
+    files
 }

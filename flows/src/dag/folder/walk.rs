@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::ignore::{self, IGNORE_FILE, Rules, Syntax, Verdict};
+use super::kind::Kind;
 use crate::dag::DagFile;
+use crate::dag::read::paths::has_extension;
 use crate::{FileLimits, Problem, Report};
 
 /// What one look at a folder found.
@@ -14,6 +16,10 @@ use crate::{FileLimits, Problem, Report};
 pub(super) struct Listing {
     /// Those that are named like DAGs' files.
     pub(super) files: Vec<PathBuf>,
+    /// Zip files, in which Airflow would look for DAGs too.
+    pub(super) archives: Vec<PathBuf>,
+    /// Files that may name an Oozie coordinator or bundle.
+    pub(super) properties: Vec<PathBuf>,
     /// The folders of which nothing is known.
     pub(super) unread: Vec<PathBuf>,
     pub(super) reports: Vec<Report>,
@@ -77,21 +83,30 @@ impl Walk<'_> {
         for name in &names {
             let (entry, found) = (path.join(name), path.join(name).metadata());
             let is_folder = found.as_ref().is_ok_and(|it| it.is_dir());
-            let is_named = DagFile::is_named_like_one(&entry);
+            let is_archive = has_extension(&entry, "zip");
+            let is_properties = has_extension(&entry, "properties");
+            let is_named = is_archive || is_properties || DagFile::is_named_like_one(&entry);
             // A pipe would block whoever read it.
             if found.as_ref().is_ok_and(|it| !(is_folder || is_named && it.is_file())) {
                 continue;
             }
             match (ignore::judge(&above, &folder.join(name), is_folder, self.syntax), found) {
                 (Verdict::Ignored, _) => {}
-                (Verdict::Disputed(_), _) if entry.extension().is_some_and(|it| it == "py") => {}
+                (Verdict::Disputed(_), _)
+                    if is_properties || self.is_python_without_dags(&entry) => {}
                 (Verdict::Disputed(report), _) => self.add(report),
                 (Verdict::Kept, _) if is_folder => inner.push((folder.join(name), rules.clone())),
                 (Verdict::Kept, Err(cause)) if !is_named => self.pass_over(entry, &cause),
+                (Verdict::Kept, _) if is_archive => self.listing.archives.push(entry),
+                (Verdict::Kept, _) if is_properties => self.listing.properties.push(entry),
                 (Verdict::Kept, _) => self.listing.files.push(entry),
             }
         }
         Ok(inner)
+    }
+
+    fn is_python_without_dags(&self, file: &Path) -> bool {
+        has_extension(file, "py") && Kind::of(file, self.limits) == Kind::Neither
     }
 
     /// It may be a link to a folder that a deploy has yet to put there.

@@ -35,6 +35,7 @@ pub(super) fn read(
         constants: params::macros(keys, &folders),
         root: Some(root.into()),
         keeps_references: true,
+        airflow: None,
     };
     unsupported::check_dag(keys);
     let task_limit = keys.get("concurrency").or_else(|| keys.get("max_active_tasks"));
@@ -47,8 +48,7 @@ pub(super) fn read(
     let begins_paused = keys.flag("is_paused_upon_creation") == Some(true);
 
     let dates = Dates::read(keys, &args, options.now.unwrap_or_else(Timestamp::now));
-    let reader =
-        TaskReader::new(&about, [keys, &args], &dates, max_active_runs, &folders, &options.limits);
+    let reader = TaskReader::new(&about, [keys, &args], &dates, &folders, &options.limits);
     let mut read = read_tasks(keys, &reader, &options.limits);
     let span = dates.settle(read.as_mut().map_or(&mut [], |(tasks, _)| tasks));
     let timetable = timetable::read(keys, &args, &dates, span, &options.local_zone)?;
@@ -73,6 +73,13 @@ pub(super) fn read(
         max_active_runs,
         max_active_tasks,
         depends_on_past: past.is_some(),
+        fails_fast: false,
+        checks_params: false,
+        param_defaults: Default::default(),
+        callbacks: reader.callbacks_of_dag(keys),
+        deadline: keys.get("deadline").and_then(|it| it.timeout()),
+        links: Default::default(),
+        failures_max: 0,
         timeout,
         tasks,
     };
@@ -122,6 +129,10 @@ fn warn_of_lost_alert(limit: &Setting<'_>, tasks: &[Task]) {
     if let Some(alert) = tasks.iter().find(is_alert) {
         let message =
             format!("as in Airflow, a run that is out of time does not run `{}`", alert.id);
-        limit.warn("no-alert", message, "give the tasks before it an `execution_timeout`");
+        limit.warn(
+            "no-alert",
+            message,
+            "use `on_failure_callback`, or give `musher serve` somewhere to send alerts",
+        );
     }
 }

@@ -36,7 +36,7 @@ impl<'a> Members<'a> {
         if count > limit {
             let message =
                 format!("the DAG has {count} tasks and groups, over the limit of {limit}");
-            let remedy = "split it, or raise `FileLimits::nodes`";
+            let remedy = "split it";
             return dag.reader.refuse(dag.place, "too-large", message, remedy);
         }
         if tasks.is_empty() {

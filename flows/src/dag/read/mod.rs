@@ -1,21 +1,24 @@
-//! Reading dag-factory's YAML.
+//! Reading a DAG file. The modules here read dag-factory's YAML.
 
 mod bash;
+mod callbacks;
 mod compose;
 mod dag;
 mod dates;
 mod defaults;
 mod groups;
 mod keys;
+mod mapping;
 mod oozie;
 mod order;
 mod params;
 pub(super) mod paths;
-mod priority;
+pub(super) mod priority;
 mod python;
 mod reader;
 mod references;
 mod signature;
+mod standard;
 mod task;
 mod times;
 mod timetable;
@@ -27,14 +30,15 @@ mod yaml;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use musher::Timestamp;
 use musher::schedule::Zone;
+use musher::{History, Timestamp};
 
 use self::defaults::Defaults;
 use self::keys::Setting;
 use self::paths::{absolute, has_extension, holds_defaults};
 use self::reader::Reader;
 use self::tree::Place;
+use super::airflow::{self, read::Import, read::Stored};
 use super::data::Data;
 use super::model::Dag;
 use crate::{FileLimits, Problem, Report, Severity, Source, offer};
@@ -42,7 +46,7 @@ use crate::{FileLimits, Problem, Report, Severity, Source, offer};
 /// Airflow's limit.
 const NAME_CHARS_MAX: usize = 250;
 
-/// The DAGs of a YAML file, and what is wrong with it.
+/// The DAGs of a YAML or Python file, and what is wrong with it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DagFile {
@@ -54,6 +58,7 @@ pub struct DagFile {
     pub(super) inputs: BTreeSet<PathBuf>,
     /// The ids of its DAGs, broken ones included. They are unknown if the whole file is broken.
     pub(super) ids: Option<HashSet<String>>,
+    pub(super) import: Import,
 }
 
 /// How a file is read.
@@ -70,11 +75,53 @@ pub struct ReadOptions {
     /// Python imports from it. By default it is the nearest folder named `dags`, or else the
     /// outermost with a `defaults.yml` that belongs to the file's owner.
     pub root: Option<PathBuf>,
+    /// The Python that has Airflow, for a `.py` file. By default it is the
+    /// [process's own](super::set_default_python).
+    pub python: Option<PathBuf>,
+    /// Whose defaults a `.py` file gets if it does not show which Airflow it was written for.
+    /// Without one, such a file is refused if its dates would differ.
+    pub airflow: Option<AirflowVersion>,
+    /// Whether the DAGs will only be run by hand. Then what Musher lacks to start them as their
+    /// file says is only a warning.
+    pub by_hand: bool,
+    /// The variables that tasks have set, which a `.py` file may read as it is imported.
+    pub(super) variables: Stored,
+}
+
+/// A generation of Airflow, with its own defaults for a DAG's dates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AirflowVersion {
+    /// Airflow 1 or 2: a run covers the interval before it, and missed runs are caught up.
+    Two,
+    /// A run is dated by the time at which it fires, and only the latest missed run is made up.
+    Three,
 }
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        Self { limits: FileLimits::default(), now: None, local_zone: Zone::utc(), root: None }
+        Self {
+            limits: FileLimits::default(),
+            now: None,
+            local_zone: Zone::utc(),
+            root: None,
+            python: None,
+            airflow: None,
+            by_hand: false,
+            variables: Stored::default(),
+        }
+    }
+}
+
+impl ReadOptions {
+    /// Lets a `.py` file read the variables that tasks have set. If one looks for any, `find` is
+    /// asked once for the history of the run with a given id, which keeps them.
+    /// [`Folder::sync`](super::Folder::sync) needs none of this, and asks its engine.
+    pub fn find_variables<E: std::fmt::Display>(
+        &mut self,
+        find: impl FnOnce(&str) -> Result<Option<History>, E> + Send + 'static,
+    ) {
+        self.variables = Stored::of_history(find);
     }
 }
 
@@ -84,15 +131,19 @@ impl DagFile {
         ["yml", "yaml", "py"].iter().any(|extension| has_extension(path, extension))
     }
 
-    /// Reads a file, with each `defaults.yml` from its folder up to the
-    /// [root](ReadOptions::root). It runs nothing.
+    /// Reads a file. A YAML file is read with each `defaults.yml` from its folder up to the
+    /// [root](ReadOptions::root), and nothing is run. A Python file is imported, and so is run.
     pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Self {
-        let path = path.as_ref();
-        if has_extension(path, "py") {
-            return Self::of_report(python_refusal(path));
-        }
+        Self::read_in_folder(path.as_ref(), options).or_no_dag()
+    }
+
+    /// Like [`read`](Self::read), but a Python file need not make a DAG.
+    pub(super) fn read_in_folder(path: &Path, options: &ReadOptions) -> Self {
         let file = absolute(path);
         let root = options.root.as_deref().map_or_else(|| paths::likely_root(&file), absolute);
+        if has_extension(path, "py") {
+            return airflow::read::read(path, [&file, &root], options);
+        }
         let reader = Reader::new(options.limits.bytes.saturating_mul(2));
         let files = [path.into()].into_iter().chain(paths::defaults_files(&reader, &file, &root));
         let sources = files.map(|file: PathBuf| Source::read(&file, &options.limits));
@@ -110,11 +161,33 @@ impl DagFile {
             report: Report::new(path, placed.collect()),
             inputs,
             ids,
+            import: Import::default(),
         }
     }
 
+    /// A file that was named must have one.
+    fn or_no_dag(mut self) -> Self {
+        if self.is_mere_module() {
+            let remedy = "make it in a `with`, keep it in a global, or call its `@dag` function";
+            let problem = Problem::error("no-dag", "the file defines no DAG");
+            self.report.problems.push(problem.suggest(remedy));
+        }
+        self
+    }
+
+    /// Whether it is a Python file that could be imported, and made no DAG.
+    pub(super) fn is_mere_module(&self) -> bool {
+        self.ids.as_ref().is_some_and(HashSet::is_empty) && has_extension(&self.report.path, "py")
+    }
+
     pub(super) fn of_report(report: Report) -> Self {
-        Self { dags: Vec::new(), report, inputs: BTreeSet::new(), ids: None }
+        Self {
+            dags: Vec::new(),
+            report,
+            inputs: BTreeSet::new(),
+            ids: None,
+            import: Import::default(),
+        }
     }
 
     /// The DAG with this id, or else the only one. An error in another DAG of the file does not
@@ -227,10 +300,4 @@ fn locate(sources: &[Source], place: Place, mut problem: Problem) -> Problem {
     }
     problem.message = format!("{}:{}: {}", source.path().display(), place.line, problem.message);
     problem
-}
-
-fn python_refusal(path: &Path) -> Report {
-    let problem = Problem::error("python-dag", "Musher reads DAGs from YAML, and not from Python");
-    let remedy = "docs/dags.md, under \"From a Python DAG\", shows the two side by side";
-    Report::new(path, vec![problem.suggest(remedy)])
 }

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use super::groups::Members;
 use super::reader::Reader;
 use super::tree::Place;
-use crate::dag::model::{Operator, Task, downstream};
+use crate::dag::model::{Items, Operator, Task, downstream};
 use crate::{FileLimits, offer};
 
 /// Joining two groups takes the product of their sizes.
@@ -40,9 +40,13 @@ pub(super) fn connect(
 ) -> Option<Vec<usize>> {
     let mut edges = Edges::new(members, limits.nodes.saturating_mul(EDGES_PER_TASK_MAX));
     for (after, task) in tasks.iter_mut().enumerate() {
-        let Operator::Python(python) = &mut task.operator else { continue };
+        let arguments = if let Operator::Python(it) = &mut task.operator { Some(it) } else { None };
+        let sources = task.mapped.iter_mut().filter_map(|(_, items)| match items {
+            Items::ResultOf(name) => Some(name),
+            Items::Written(_) => None,
+        });
         let place = members.all[after].keys.place;
-        for name in python.results.values_mut() {
+        for name in arguments.into_iter().flat_map(|it| it.results.values_mut()).chain(sources) {
             let before = find(members, after, name, place)?;
             if before >= members.task_count {
                 let message = format!("`{name}` is a group, and so has no result");
@@ -65,7 +69,7 @@ pub(super) fn connect(
         }
     }
     for (task, upstream) in tasks.iter_mut().zip(edges.upstream) {
-        task.upstream = upstream;
+        (task.upstream, task.expansion) = (upstream, super::mapping::expansion(&task.mapped));
     }
     sort(edges.reader, tasks, &edges.places)
 }

@@ -1,10 +1,13 @@
 //! Airflow's `weight_rule`: how tasks' weights add up to their priorities.
 
+use serde::Deserialize;
+
 use super::keys::Keys;
 use crate::dag::model::{Task, downstream};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum WeightRule {
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::dag) enum WeightRule {
     /// A task's weight, and that of every task after it.
     Downstream,
     Upstream,
@@ -24,7 +27,7 @@ impl WeightRule {
 }
 
 /// Turns each task's weight into its priority. `order` has every task after all that it follows.
-pub(super) fn add_up(tasks: &mut [Task], rules: &[WeightRule], order: &[usize]) {
+pub(in crate::dag) fn add_up(tasks: &mut [Task], rules: &[WeightRule], order: &[usize]) {
     let weights: Vec<_> = tasks.iter().map(|task| i64::from(task.priority)).collect();
     let before: Vec<_> = tasks.iter().map(|task| task.upstream.clone()).collect();
     let backwards: Vec<_> = order.iter().rev().copied().collect();

@@ -154,7 +154,10 @@ impl<'a> TaskReader<'a> {
         match keys.any(&["python_callable", "python_callable_name"]) {
             Some(dotted) if dotted.name() == "python_callable" => {
                 let path = dotted.text().filter(|path| path.contains('.'));
-                Some((None, path.or_else(|| dotted.expected("`module.function`"))?))
+                let path = path.or_else(|| dotted.expected("`module.function`"))?;
+                // Looking for it tells a folder that the module is not a DAG file.
+                module_file(keys.reader, path.rsplit_once('.')?.0, self.folders);
+                Some((None, path))
             }
             _ => {
                 let file = self.path(&require("python_callable_file")?)?;

@@ -94,7 +94,7 @@ impl Reader {
             _ if left > bytes => Some(()),
             _ => {
                 let message = "with its defaults written out, the file is too large";
-                self.refuse(place, "too-large", message, "split it, or raise `FileLimits::bytes`")
+                self.refuse(place, "too-large", message, "split it")
             }
         }
     }

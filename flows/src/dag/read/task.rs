@@ -11,16 +11,20 @@ use super::dates::Dates;
 use super::keys::{Keys, Setting};
 use super::priority::WeightRule;
 use super::signature::Signature;
-use super::unsupported::{self, warn_if_retired};
+use super::standard::{self, SENSOR_KEYS, SHAPES, Shape};
+use super::unsupported::{self, THROUGH_AIRFLOW, warn_if_retired};
 use super::values::truth;
-use super::{params, python};
+use super::{callbacks, mapping, params, python};
 use crate::dag::TriggerRule;
-use crate::dag::model::{About, Operator, PoolUse, Retries, Steering, Task};
+use crate::dag::model::{About, Bash, Operator, Retries, Steering, Task};
 use crate::dag::template::Checker;
-use crate::{FileLimits, offer};
+use crate::pool::PoolUse;
+use crate::{FileLimits, closest, offer};
 
-const OPERATORS: [&str; 8] = [
+const OPERATORS: [&str; 10] = [
     "BashOperator",
+    "BashSensor",
+    "PythonSensor",
     "EmptyOperator",
     "PythonOperator",
     "BranchPythonOperator",
@@ -60,7 +64,6 @@ pub(super) struct TaskReader<'a> {
     pub(super) applications: RefCell<HashSet<PathBuf>>,
     dates: &'a Dates,
     args: &'a Keys<'a>,
-    max_active_runs: usize,
     pools: BTreeMap<String, u32>,
     templates: Checker<'a>,
 }
@@ -74,14 +77,17 @@ pub(super) struct Draft<'a> {
 }
 
 pub(super) fn is_common_key(name: &str) -> bool {
-    COMMON_KEYS.split(' ').any(|key| key == name) || unsupported::covers(name)
+    COMMON_KEYS.split(' ').any(|key| key == name)
+        || callbacks::KEYS.split(' ').any(|key| key == name)
+        || unsupported::covers(name)
 }
 
 /// The `default_args` of a DAG, a group or a task.
 pub(super) fn default_args<'a>(owner: &Keys<'a>) -> Keys<'a> {
     let args = owner.nested("default_args");
     // Each is read, so that it is not reported where every task has its own, or needs none.
-    let keys = COMMON_KEYS.split(' ').chain(OPERATORS_KEYS.split(' '));
+    let lists = [COMMON_KEYS, OPERATORS_KEYS, SENSOR_KEYS, callbacks::KEYS];
+    let keys = lists.into_iter().flat_map(|list| list.split(' '));
     let is_inherited = |key: &&str| !["task_id", "dependencies", "task_group_name"].contains(key);
     if args.names().next().is_some() {
         keys.filter(is_inherited).for_each(|key| _ = args.find(key));
@@ -94,7 +100,6 @@ impl<'a> TaskReader<'a> {
         about: &'a About,
         [dag, args]: [&'a Keys<'a>; 2],
         dates: &'a Dates,
-        max_active_runs: usize,
         folders: &'a [PathBuf],
         limits: &'a FileLimits,
     ) -> Self {
@@ -111,7 +116,6 @@ impl<'a> TaskReader<'a> {
             applications: RefCell::default(),
             dates,
             args,
-            max_active_runs,
             pools: pools.collect(),
             templates: Checker::new(about),
         }
@@ -129,7 +133,7 @@ impl<'a> TaskReader<'a> {
         let args = near_args.clone().over(self.args);
         let named = own.clone().over(&args).any(&["operator", "decorator"]);
         let named = named.or_else(|| own.require("operator", &format!("task `{id}`")))?;
-        let class = class_of(&named)?;
+        let (class, own) = (class_of(&named)?, &mapping::with_partial(own));
         let call = if class == "task" { Some(self.call(id, own, &args)?) } else { None };
         let own = call.as_ref().map_or(own.clone(), |call| call.settings.clone());
         let keys = own.clone().over(&args);
@@ -138,7 +142,14 @@ impl<'a> TaskReader<'a> {
         let span = self.dates.of_task(&own.clone().over(&near_args));
         (task.start, task.end) = (span.start, span.end);
         task.params = params::params(&own, &near_args);
-        unsupported::check_task(&keys, task.retries.count);
+        unsupported::check_task(&keys);
+        task.mapped = self.mapped(&task, &class, &own)?;
+        (task.reactions, task.sensor) = (self.reactions(&keys), standard::sensor(&class, &keys));
+        if task.sensor.is_some() {
+            let frees_slots = standard::frees_slots(&keys);
+            task.pool.take_if(|_| frees_slots);
+            task.pushes_result &= class != "BashSensor";
+        }
         task.operator = match call {
             Some(call) => {
                 task.multiple_outputs = own.flag("multiple_outputs");
@@ -153,6 +164,7 @@ impl<'a> TaskReader<'a> {
 
     fn common(&self, id: &str, keys: &Keys<'_>) -> Task {
         let priority = keys.get("priority_weight").and_then(|it| it.number(i32::MIN..=i32::MAX));
+        let active_max = keys.any(&["max_active_tis_per_dag", "task_concurrency"]);
         let timeout = keys.any(&["execution_timeout", "execution_timeout_secs"]);
         Task {
             id: id.into(),
@@ -161,7 +173,18 @@ impl<'a> TaskReader<'a> {
             rule: keys.get("trigger_rule").and_then(rule).unwrap_or(TriggerRule::AllSuccess),
             retries: retries(keys),
             timeout: timeout.and_then(|it| warn_if_retired(it).timeout()),
-            pool: self.own_pool(id, keys, self.pool(keys)),
+            expansion: None,
+            role: Default::default(),
+            past: None,
+            active_max: active_max.and_then(|it| it.number(1..=SLOTS_MAX)),
+            active_in_run_max: keys
+                .get("max_active_tis_per_dagrun")
+                .and_then(|it| it.number(1..=SLOTS_MAX)),
+            sensor: None,
+            mapped: Vec::new(),
+            reactions: None,
+            active_in_dag_max: None,
+            pool: self.pool(keys),
             priority: priority.unwrap_or(1),
             owner: keys.get("owner").and_then(|it| it.text()).unwrap_or("airflow".into()),
             params: Default::default(),
@@ -188,6 +211,11 @@ impl<'a> TaskReader<'a> {
         match class {
             "EmptyOperator" | "DummyOperator" => Some(Operator::Empty),
             "BashOperator" => self.bash(task, keys, require("bash_command")?).map(Operator::Bash),
+            "BashSensor" => {
+                let bash = self.bash(task, keys, require("bash_command")?)?;
+                Some(Operator::Bash(Bash { skip_codes: Vec::new(), ..bash }))
+            }
+            "PythonSensor" => python(Steering::Sense),
             "PythonOperator" => python(Steering::None),
             "BranchPythonOperator" => python(Steering::Branch),
             "ShortCircuitOperator" => python(python::short_circuit(keys)),
@@ -198,9 +226,16 @@ impl<'a> TaskReader<'a> {
                 Some(Operator::Workflow { name: require("workflow")?.text()?, input: input()? })
             }
             "Oozie" => self.oozie(task, keys, &require("application")?),
+            _ if let Some(shape) = Shape::of(class) => self.standard(task, shape, keys),
             _ => {
-                let message = format!("Musher has no operator `{}`", named.text()?);
-                named.refuse("unknown-operator", message, offer(class, OPERATORS))
+                let message = format!("Musher has no operator `{}` of its own", named.text()?);
+                let remedy = match closest(class, operators()) {
+                    Some(near) if !named.text()?.contains(".providers.") => {
+                        format!("did you mean `{near}`?")
+                    }
+                    _ => THROUGH_AIRFLOW.into(),
+                };
+                named.refuse("unknown-operator", message, remedy)
             }
         }
     }
@@ -221,26 +256,6 @@ impl<'a> TaskReader<'a> {
             pool.warn("unknown-pool", message, remedy);
         }
         Some(PoolUse { name, size: size.unwrap_or(slots), slots })
-    }
-
-    /// A limit on one task across runs is a pool of its own. No file can give a pool such a name.
-    fn own_pool(&self, id: &str, keys: &Keys<'_>, named: Option<PoolUse>) -> Option<PoolUse> {
-        let Some(limit) = keys.any(&["max_active_tis_per_dag", "task_concurrency"]) else {
-            return named;
-        };
-        let size = limit.number(1..=SLOTS_MAX)?;
-        match named {
-            None => Some(PoolUse { name: format!("{}:{id}", self.about.id), size, slots: 1 }),
-            Some(pool)
-                if pool.size / pool.slots <= size || self.max_active_runs <= size as usize =>
-            {
-                Some(pool)
-            }
-            Some(_) => {
-                let message = format!("a task cannot have both a `pool` and `{}`", limit.name());
-                limit.refuse("unsupported", message, "remove one, or lower `max_active_runs`")
-            }
-        }
     }
 
     pub(super) fn path(&self, setting: &Setting<'_>) -> Option<PathBuf> {
@@ -289,11 +304,15 @@ impl<'a> TaskReader<'a> {
     }
 }
 
+fn operators() -> impl Iterator<Item = &'static str> {
+    OPERATORS.into_iter().chain(SHAPES.iter().map(|shape| shape.name))
+}
+
 /// The last part of the operator's path.
 fn class_of(operator: &Setting<'_>) -> Option<String> {
     let path = operator.text()?;
     let Some((module, class)) = path.rsplit_once('.') else { return Some(path) };
-    let is_known = OPERATORS.iter().any(|known| known.ends_with(class)) || class == "task";
+    let is_known = operators().any(|known| known.ends_with(class)) || class == "task";
     if is_known && !["airflow", "musher"].contains(&module.split('.').next()?) {
         let message =
             format!("this runs as the usual `{class}`, with none of the code in `{module}`");

@@ -3,17 +3,11 @@
 use super::keys::{Keys, Setting};
 use super::values::truth;
 
-const CALLBACKS: [&str; 6] = [
-    "on_execute_callback",
-    "on_success_callback",
-    "on_failure_callback",
-    "on_retry_callback",
-    "on_skipped_callback",
-    "sla_miss_callback",
-];
+const CALLBACKS: [&str; 3] = ["on_execute_callback", "on_skipped_callback", "sla_miss_callback"];
 
-const ALERT_TASK: &str = "remove it, and do that work in a task with a `trigger_rule` such as \
-                          `one_failed`";
+/// The remedy for all that only Airflow can do.
+pub(super) const THROUGH_AIRFLOW: &str =
+    "have Airflow load this file, with the call of `load_yaml_dags` that docs/dags.md shows";
 
 /// Each with its remedy.
 const REFUSED_IN_TASKS: [(&str, &str); 6] = [
@@ -31,7 +25,7 @@ const PASSED_OVER_IN_TASKS: [(&str, &str); 6] = [
     ("executor", "runs every task where the DAG is served"),
     ("executor_config", "runs every task where the DAG is served"),
     ("resources", "sets no resources aside for a task"),
-    ("sla", "keeps no record of missed SLAs"),
+    ("sla", "times only whole runs, by the DAG's `deadline`"),
     ("outlets", "has no datasets, so no other DAG is started"),
 ];
 
@@ -60,12 +54,16 @@ pub(super) fn check_dag(keys: &Keys<'_>) {
     }
 }
 
-pub(super) fn check_task(keys: &Keys<'_>, retries: u32) {
+pub(super) fn check_task(keys: &Keys<'_>) {
     refuse_callbacks(keys);
     // The task would do only part of its work.
-    if let Some(mapping) = keys.any(&["expand", "expand_kwargs", "partial"]) {
-        let remedy = "write a task for each item, or loop in the command or the function";
-        mapping.refuse::<()>("unknown-operator", "Musher does not map a task over a list", remedy);
+    if let Some(mapping) = keys.get("expand_kwargs") {
+        let remedy = "give `expand` a list of maps under `op_kwargs`, `env` or `input`";
+        mapping.refuse::<()>(
+            "unsupported",
+            "dag-factory and Musher have no `expand_kwargs`",
+            remedy,
+        );
     }
     for (name, remedy) in REFUSED_IN_TASKS {
         if let Some(setting) = in_effect(keys.get(name)) {
@@ -76,15 +74,6 @@ pub(super) fn check_task(keys: &Keys<'_>, retries: u32) {
         if let Some(setting) = in_effect(keys.get(name)) {
             setting.differs(format!("`{name}` has no effect: Musher {instead}"), "remove it");
         }
-    }
-    let [on_failure, on_retry] =
-        ["email_on_failure", "email_on_retry"].map(|name| keys.flag(name).unwrap_or(true));
-    if let Some(email) = in_effect(keys.get("email"))
-        && (on_failure || on_retry && retries > 0)
-    {
-        let remedy =
-            format!("{ALERT_TASK}; or set `email_on_failure` and `email_on_retry` to false");
-        email.refuse::<()>("unsupported", "Musher sends no mail when a task fails", remedy);
     }
 }
 
@@ -105,14 +94,14 @@ fn refuse_callbacks(keys: &Keys<'_>) {
             setting.refuse::<()>(
                 "unsupported",
                 format!("Musher calls no `{callback}`"),
-                ALERT_TASK,
+                format!("do that work in a task, or {THROUGH_AIRFLOW}"),
             );
         }
     }
 }
 
 /// Unless it is null, false or empty.
-fn in_effect(setting: Option<Setting<'_>>) -> Option<Setting<'_>> {
+pub(super) fn in_effect(setting: Option<Setting<'_>>) -> Option<Setting<'_>> {
     setting.filter(|it| {
         let is_empty = it.node.items().is_some_and(<[_]>::is_empty)
             || it.node.entries().is_some_and(|entries| entries.is_empty())

@@ -150,7 +150,7 @@ fn check_depth(depth: usize, place: Place, limits: &FileLimits) -> Result<(), Fa
         return Ok(());
     }
     let message = format!("the file nests deeper than the limit of {}", limits.depth);
-    Err(fault(place, "too-deep", &message, "flatten it, or raise `FileLimits::depth`"))
+    Err(fault(place, "too-deep", &message, "flatten it"))
 }
 
 fn syntax_error(error: &ScanError, text: &str, file: usize) -> Fault {

@@ -24,11 +24,13 @@ pub(super) fn program(
 ) -> Result<Program, Failure> {
     let script = settings.command(bash)?;
     let mut program = Program::new("bash").args(["-c", RUN_INPUT]);
-    if let Some(env) = &bash.env {
-        (program.env, program.clears_env) = (settings.texts(env)?, !bash.appends_env);
+    let written = || bash.env.as_ref().map(|env| settings.texts(env));
+    if let Some(env) = settings.mapped_texts("env").transpose().or_else(written) {
+        (program.env, program.clears_env) = (env?, !bash.appends_env);
     }
-    if let Some(folder) = &bash.folder {
-        let folder = scope.dag.folder().join(settings.text(folder)?);
+    let written = || bash.folder.as_ref().map(|folder| settings.text(folder));
+    if let Some(folder) = settings.mapped("cwd")?.map(|it| Ok(it.to_name())).or_else(written) {
+        let folder = scope.dag.folder().join(folder?);
         if !folder.is_dir() {
             return Err(Failure::new(format!("`cwd` is {}, which is no folder", folder.display())));
         }

@@ -6,6 +6,8 @@ use musher::{Context, Either, Failure, State, Update, select};
 use serde::{Deserialize, Serialize};
 
 use super::board::Board;
+use super::clearing::to_clear;
+use super::progress::Key;
 use crate::dag::Dag;
 
 /// Takes an edited DAG and clears tasks of it. It answers with their names, and the new tasks'.
@@ -22,15 +24,13 @@ pub(super) fn accept_reloads(ctx: &Context, board: &State<Board>, current: &Stat
     // The sender has checked the names against the DAG that it sends.
     let validate = |_: &Board, _: &Reload| Ok(());
     board.on_update(RELOAD, validate, move |board, Reload { dag, clear }| {
-        let known = board.tasks.len();
+        let known = board.relations.tasks.len();
         board.replace_tasks(dag.tasks.clone());
         current.set(dag);
-        let mut tasks = board.to_clear(&clear).unwrap_or_default();
-        tasks.retain(|task| *task < known);
-        tasks.extend(known..board.tasks.len());
-        let names = tasks.iter().map(|task| board.tasks[*task].id.clone()).collect();
-        board.clear(tasks, ctx.now());
-        names
+        let mut keys = to_clear(board, &clear).unwrap_or_default();
+        keys.retain(|key| key.task < known);
+        keys.extend(board.relations.all().skip(known).map(Key::whole));
+        board.clear(&keys, ctx.now())
     });
 }
 

@@ -81,7 +81,7 @@ impl<'a> Checker<'a> {
             shared.clone(),
             self.dag,
             task,
-            1,
+            (1, None),
             Arc::new(|_, _| Ok(Some("1".into()))),
         ))
     }

@@ -126,7 +126,7 @@ impl Names {
         shared: Arc<Shared>,
         dag: &About,
         task: &Task,
-        try_number: u32,
+        (try_number, map_index): (u32, Option<u32>),
         pull: Pull,
     ) -> Self {
         let (reads, run, dag_id) = (Reads::default(), &shared.run, &shared.dag_id);
@@ -139,8 +139,11 @@ impl Names {
 
         let about_task = [("owner", (&task.owner).into()), ("retries", retries.clone())];
         let about_task = ids.clone().into_iter().chain(about_task);
-        let about_try =
-            [("try_number", try_number.into()), ("max_tries", retries), ("map_index", (-1).into())];
+        let about_try = [
+            ("try_number", try_number.into()),
+            ("max_tries", retries),
+            ("map_index", map_index.map_or(-1, i64::from).into()),
+        ];
         let about_try = ids.clone().into_iter().chain(dates.clone()).chain(about_try);
         let about_run = dates.into_iter().chain([
             ids[0].clone(),

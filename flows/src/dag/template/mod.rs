@@ -44,11 +44,11 @@ impl Renderer {
         run: &ScheduledRun,
         dag: &About,
         task: &Task,
-        try_number: u32,
+        try_and_index: (u32, Option<u32>),
         pull: Pull,
     ) -> Self {
         let shared = Arc::new(Shared::new(run.clone(), dag));
-        Self { names: Arc::new(Names::new(shared, dag, task, try_number, pull)) }
+        Self { names: Arc::new(Names::new(shared, dag, task, try_and_index, pull)) }
     }
 
     pub(super) fn text(&self, template: &str) -> Result<String, Failure> {
@@ -113,4 +113,11 @@ fn describe(error: &Error) -> String {
 
 fn invalid(cause: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, cause.to_string())
+}
+
+/// For fuzzers: assembles a command, in which the text between each two NULs is a value from outside.
+#[cfg(feature = "fuzzing")]
+pub fn fuzz_shell_guard(text: &str) {
+    let kinds = [shell::Piece::Code, shell::Piece::Value].into_iter().cycle();
+    _ = shell::assemble(&Vec::from_iter(text.split('\0').zip(kinds).map(|(it, kind)| kind(it))));
 }

@@ -2,10 +2,10 @@
 
 mod clients;
 mod email;
-mod http;
 mod job_xml;
 mod jvm;
 mod launched;
+mod notification;
 mod questions;
 mod remote;
 mod spark;
@@ -15,8 +15,8 @@ mod words;
 
 use std::collections::BTreeSet;
 
+pub(super) use crate::http::parse_url;
 pub(super) use clients::client_names;
-pub(super) use http::parse_url;
 pub(super) use job_xml::{JobXml, is_the_clients_too, with_hadoops_kept};
 use musher::{Activity, Attempt, Builder, Data, Failure, Payload};
 pub(super) use questions::Question;
@@ -105,7 +105,7 @@ pub(super) fn register(oozie: &Oozie, builder: Builder) -> Builder {
         .activity(EMAIL, with(oozie, email::send))
         .activity(FILES, with(oozie, FileCommand::run))
         .activity(JOB_XML, with(oozie, job_xml::expressions))
-        .activity(NOTIFY, with(oozie, |_, _, url: String| http::notify(&url)))
+        .activity(NOTIFY, with(oozie, |_, _, url: String| notification::notify(&url)))
         .job(LAUNCH, launched::job(oozie))
         .job(REMOTE, remote::job(&oozie.settings))
 }
@@ -116,6 +116,7 @@ pub(crate) fn node_of(activity: &str, input: &Payload) -> Option<String> {
         _ if activity == LAUNCH.name() => input.decode::<Logged<Action>>().ok()?.input.node,
         _ if activity == FILES.name() => input.decode::<Logged<FileCommand>>().ok()?.input.node,
         _ if activity == REMOTE.name() => input.decode::<Remote>().ok()?.action.node,
+        _ if activity == super::coordinator::LOOK.name() => super::run::INPUTS.into(),
         _ if [ADDED.name(), EMAIL.name()].contains(&activity) => {
             input.decode::<Action>().ok()?.node
         }

@@ -6,7 +6,7 @@ use serde_json::json;
 use ureq::http::Method;
 
 use super::Action;
-use super::http::{self, Unanswered, shown};
+use crate::http::{self, Unanswered, shown};
 use crate::launch::VANISHED;
 use crate::oozie::outcome::error;
 use crate::oozie::{ActionOutput, Settings};

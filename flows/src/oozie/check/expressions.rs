@@ -58,6 +58,9 @@ fn of_call(definition: &Definition, call: &Call, is_deployed: bool) -> Option<Pr
         "hadoop:counters" => counters(definition, literal(0)?),
         "replaceAll" => pattern(literal(1)?),
         "appendAll" => pattern(literal(2)?),
+        function if el::is_for_coordinators(function) => {
+            Some(fails(format!("there is no function `{function}` in a workflow")))
+        }
         _ => None,
     }
 }

@@ -14,7 +14,8 @@ const NOTIFICATION_URLS: [&str; 2] =
     ["oozie.wf.workflow.notification.url", "oozie.wf.action.notification.url"];
 /// Oozie's own properties that count among a job's.
 const HEEDED_IN_A_JOB: &str = "application.path validate.ForkJoin workflow.notification.url \
-    action.notification.url rerun.failnodes rerun.skip.nodes subworkflow.classpath.inheritance";
+    action.notification.url rerun.failnodes rerun.skip.nodes subworkflow.classpath.inheritance \
+    parent.id";
 const HEEDED_ANYWHERE: [&str; 3] = ["oozie.libpath", "oozie.job.acl", credentials::SKIP];
 /// Oozie's own properties that count in an action's configuration.
 const HEEDED_IN_AN_ACTION: [&str; 7] = [

@@ -9,6 +9,7 @@ mod transitions;
 
 use std::path::Path;
 
+pub(super) use self::schema::check as check_schema;
 use super::definition::{Definition, Kind};
 use super::{Element, Oozie, Properties};
 use crate::{Problem, Report, Source, closest};
@@ -24,7 +25,7 @@ impl Findings {
         self.0.push((element.offset, problem));
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.0.len()
     }
 
@@ -44,7 +45,7 @@ pub(super) fn check(
         findings.add(root, problem);
         return findings;
     }
-    schema::check(root, &mut findings);
+    check_schema(root, "workflow", &mut findings);
     check_parameters(root, &mut findings);
     check_types(oozie, &definition, &mut findings);
     transitions::check_each_node(&definition, &mut findings);
@@ -64,8 +65,8 @@ pub(super) fn check(
 /// Why the file is not looked into at all.
 fn refusal(definition: &Definition, nodes_max: usize) -> Option<Problem> {
     let scheduled = |kind| {
-        let message = format!("this is an Oozie {kind}, and only workflows run from XML");
-        let remedy = "run its workflow.xml on a Musher schedule: see docs/schedules.md";
+        let message = format!("this is an Oozie {kind}, and a workflow is needed here");
+        let remedy = "name its workflow.xml, or give this file to `musher run` or `musher serve`";
         Problem::error(kind, message).suggest(remedy)
     };
     let is_counted = |kind| !matches!(kind, Kind::Start | Kind::End | Kind::Kill);
@@ -74,7 +75,7 @@ fn refusal(definition: &Definition, nodes_max: usize) -> Option<Problem> {
         "workflow-app" if nodes <= nodes_max => return None,
         "workflow-app" => {
             Problem::error("too-large", format!("{nodes} nodes are over the limit of {nodes_max}"))
-                .suggest("move some into sub-workflows, or raise `FileLimits::nodes`")
+                .suggest("move some into sub-workflows")
         }
         "coordinator-app" => scheduled("coordinator"),
         "bundle-app" => scheduled("bundle"),

@@ -6,7 +6,9 @@ use crate::oozie::definition::CLUSTER_ELEMENTS;
 use crate::{Problem, closest};
 
 /// Each schema's name and versions, the newest last.
-const SCHEMAS: [(&str, &str); 10] = [
+const SCHEMAS: [(&str, &str); 12] = [
+    ("coordinator", "0.1 0.2 0.3 0.4 0.5"),
+    ("bundle", "0.1 0.2"),
     ("workflow", "0.1 0.2 0.2.5 0.3 0.4 0.4.5 0.5 1.0"),
     ("distcp-action", "0.1 0.2 1.0"),
     ("email-action", "0.1 0.2"),
@@ -63,6 +65,26 @@ fn model(parent: &str, name: &str) -> &'static str {
         (_, "workflow-app") => {
             "@name parameters? global? credentials? start decision|fork|join|kill|action* end"
         }
+        (_, "coordinator-app") => {
+            "@name @frequency @start @end @timezone parameters? controls? datasets? input-events? \
+             input-logic? output-events? action"
+        }
+        (_, "bundle-app") => "@name parameters? controls? coordinator+",
+        ("bundle-app", "controls") => "kick-off-time?",
+        (_, "coordinator") => "@name @critical? @enabled? app-path configuration?",
+        (_, "controls") => "timeout? concurrency? execution? throttle?",
+        (_, "datasets") => "include* dataset*",
+        (_, "dataset") => "@name @frequency @initial-instance @timezone uri-template done-flag?",
+        (_, "input-events") => "data-in*",
+        ("input-events", "data-in") => "@name @dataset instance* start-instance? end-instance?",
+        (_, "input-logic") => "and|or|combine|data-in*",
+        (_, "and" | "or") => "@name? @min? @wait? and|or|combine|data-in+",
+        (_, "combine") => "@name? @min? @wait? data-in data-in+",
+        (_, "data-in") => "@dataset @name? @min? @wait?",
+        (_, "output-events") => "data-out*",
+        (_, "data-out") => "@name @dataset @nocleanup? instance",
+        ("coordinator-app", "action") => "workflow",
+        (_, "workflow") => "app-path configuration?",
         (_, "global") => "... job-xml* configuration?",
         (_, "parameters" | "configuration") => "property*",
         ("parameters", "property") => "name value? description?",
@@ -95,8 +117,8 @@ pub(super) fn built_in_types<'a>() -> impl Iterator<Item = &'a str> {
     ACTIONS.iter().map(|(name, _)| *name)
 }
 
-pub(super) fn check(root: &Element, findings: &mut Findings) {
-    check_namespace(root, "workflow", findings);
+pub(in crate::oozie) fn check(root: &Element, schema: &str, findings: &mut Findings) {
+    check_namespace(root, schema, findings);
     check_element(root, model("", &root.name), findings);
 }
 
@@ -139,7 +161,7 @@ fn check_element(element: &Element, own_model: &'static str, findings: &mut Find
     check_attributes(element, terms.clone().filter(|term| term.starts_with('@')), findings);
     let mut terms: Vec<_> = terms.filter(|term| !term.starts_with('@')).map(Term::new).collect();
     let mut children = element.children.iter().peekable();
-    if parent == "action" {
+    if own_model.ends_with("ok error") {
         let body = children.next_if(|child| !matches!(&*child.name, "ok" | "error"));
         check_body(element, body, findings);
     }

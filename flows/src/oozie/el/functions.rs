@@ -8,13 +8,19 @@ use crate::oozie::properties;
 
 /// Every function, under the number of arguments that it takes.
 const FUNCTIONS: [&str; 4] = [
-    "timestamp wf:id wf:name wf:appPath wf:user wf:group wf:run wf:lastErrorNode",
+    "timestamp wf:id wf:name wf:appPath wf:user wf:group wf:run wf:lastErrorNode \
+     coord:nominalTime coord:actualTime coord:tzOffset coord:user coord:name coord:actionId",
     "trim urlEncode toJsonStr toPropertiesStr toConfigurationStr wf:conf wf:callback \
      wf:errorMessage wf:errorCode wf:actionData wf:transition wf:actionExternalId \
      wf:actionExternalStatus wf:actionTrackerUri fs:exists fs:isDir fs:fileSize fs:blockSize \
-     fs:dirSize hadoop:counters hcat:exists",
-    "concat firstNotNull hadoop:conf",
-    "replaceAll appendAll",
+     fs:dirSize hadoop:counters hcat:exists bundle:conf coord:conf coord:minutes coord:hours \
+     coord:days coord:months coord:endOfDays coord:endOfWeeks coord:endOfMonths coord:current \
+     coord:latest coord:absolute coord:daysInMonth coord:hoursInDay coord:dataIn coord:dataOut \
+     coord:databaseIn coord:databaseOut coord:tableIn coord:tableOut coord:dataOutPartitions",
+    "concat firstNotNull hadoop:conf coord:formatTime coord:dateTzOffset coord:epochTime \
+     coord:offset coord:future coord:dataInPartitionFilter coord:dataInPartitionMin \
+     coord:dataInPartitionMax coord:dataInPartitions coord:dataOutPartitionValue",
+    "replaceAll appendAll coord:dateOffset",
 ];
 
 pub(super) fn check(function: &str, given: usize) -> Result<(), String> {
@@ -27,6 +33,14 @@ pub(super) fn check(function: &str, given: usize) -> Result<(), String> {
             Err(format!("there is no function `{function}`{hint}"))
         }
     }
+}
+
+pub(crate) fn is_for_coordinators(function: &str) -> bool {
+    function.starts_with("coord:") || function.starts_with("bundle:")
+}
+
+pub(crate) fn is_for_hcatalog(function: &str) -> bool {
+    ["Partition", ":database", ":table"].iter().any(|it| function.contains(it))
 }
 
 pub(crate) fn constant(name: &str) -> Option<Value> {

@@ -8,7 +8,7 @@ mod value;
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
-pub(super) use functions::{check_pattern, constant};
+pub(super) use functions::{check_pattern, constant, is_for_coordinators, is_for_hcatalog};
 use parse::{Expression, INDEX};
 pub(super) use value::Value;
 
@@ -16,6 +16,8 @@ use super::Properties;
 use crate::closest;
 
 pub(super) const EL_ERROR: &str = "EL_ERROR";
+
+const UNDEFINED: &str = "is not defined";
 
 /// An expression whose value is `${`.
 pub(super) const ESCAPED_OPENER: &str = "${'${'}";
@@ -46,6 +48,15 @@ pub(super) enum Halt {
 impl From<String> for Halt {
     fn from(message: String) -> Self {
         Self::Error(message)
+    }
+}
+
+impl std::fmt::Display for Halt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Error(message) => f.write_str(message),
+            Self::Needs(function, _) => write!(f, "`{function}` cannot be used here"),
+        }
     }
 }
 
@@ -182,8 +193,13 @@ fn variable(name: &str, properties: &Properties) -> Result<Value, String> {
             (_, Some(near)) => format!("did you mean `{near}`?"),
             _ => format!("set it with `-D {name}=…`"),
         };
-        format!("the variable `{name}` is not defined; {remedy}")
+        format!("the variable `{name}` {UNDEFINED}; {remedy}")
     })
+}
+
+/// Whether an error is only that a property is not set.
+pub(super) fn is_undefined(error: &str) -> bool {
+    error.contains(UNDEFINED)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::command::{Command, Reach};
 use super::{Entry, Files, Location, missing, output};
 use crate::oozie::outcome::error;
 
-const MISSING: &str = "No such file or directory";
+pub(super) const MISSING: &str = "No such file or directory";
 
 /// What the client says, and Oozie's code for it.
 const COMPLAINTS: [(&str, &str); 7] = [

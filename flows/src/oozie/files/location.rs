@@ -41,6 +41,10 @@ impl FromStr for Mount {
 }
 
 impl Mount {
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// Whether it is somewhere on that file system.
     pub(crate) fn serves(&self, location: &Location) -> bool {
         let is_default = self.at.authority.is_empty() || location.authority.is_empty();
@@ -117,6 +121,11 @@ impl Location {
         inside.map_or_else(|| location.clone(), |rest| self.join(rest))
     }
 
+    /// As Hadoop's client prints it.
+    pub(super) fn normalized(&self) -> Self {
+        Self { path: format!("/{}", self.parts().collect::<Vec<_>>().join("/")), ..self.clone() }
+    }
+
     pub(crate) fn name(&self) -> &str {
         self.parts().last().unwrap_or_default()
     }
@@ -135,7 +144,7 @@ impl Location {
         Self { path: format!("/{}", path.trim_start_matches('/')), ..self.clone() }
     }
 
-    fn is_file_uri(&self) -> bool {
+    pub(crate) fn is_file_uri(&self) -> bool {
         self.scheme == "file"
     }
 
@@ -144,7 +153,7 @@ impl Location {
     }
 
     /// The rest of the path, if it lies in that folder.
-    fn under(&self, folder: &Self) -> Option<&str> {
+    pub(crate) fn under(&self, folder: &Self) -> Option<&str> {
         let rest = self.path.strip_prefix(folder.path.trim_end_matches('/'))?;
         let is_inside =
             self.shares_file_system(folder) && (rest.is_empty() || rest.starts_with('/'));
@@ -179,7 +188,7 @@ impl Location {
         }
     }
 
-    fn parts(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &str> {
         self.path.split('/').filter(|part| !matches!(*part, "" | "."))
     }
 }

@@ -6,6 +6,7 @@ mod hadoop;
 mod local;
 mod location;
 pub(super) mod output;
+mod probe;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -15,6 +16,7 @@ pub(super) use glob::children;
 pub(super) use location::Location;
 pub use location::Mount;
 use musher::{Attempt, Failure};
+pub(super) use probe::{Presence, Probe};
 use tempfile::TempDir;
 
 use self::command::Command;
@@ -56,6 +58,11 @@ impl<'a> Files<'a> {
             }
             (None, _) => hadoop::apply(self, &command, &location),
         }
+    }
+
+    pub(super) fn delete(&self, path: &str, name_node: Option<&str>) -> Result<(), Failure> {
+        let (name, attributes) = ("delete".into(), [("path".into(), path.into())].into());
+        self.apply(&Element { name, attributes, ..Element::default() }, name_node)
     }
 
     /// Answers one of the `fs:` functions.

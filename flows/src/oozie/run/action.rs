@@ -11,15 +11,14 @@ use crate::NodeState;
 use crate::launch::{self, Logged, VANISHED};
 use crate::oozie::actions::{ADDED, EMAIL, FILES, FileCommand, LAUNCH, REMOTE, Remote};
 use crate::oozie::el::EL_ERROR;
-use crate::oozie::outcome::{Outcome, error, is_transient, needs_operator};
+use crate::oozie::outcome::{OVERRULED, Outcome, error, is_transient, needs_operator};
 use crate::oozie::{ActionOutput, Element};
+use crate::pipeline::count_failed_try;
 
 const TRANSIENT_RETRIES: u32 = 3;
 const TRANSIENT_DELAY: Duration = Duration::from_secs(10);
 const DEFAULT_RETRY_MINUTES: u32 = 10;
 const TIMEOUT_SECONDS: &str = "musher.action.timeout.seconds";
-/// The code of an error that an operator chose.
-const OVERRULED: &str = "operator";
 
 impl<'a> Job<'a> {
     pub(super) async fn act(&self, number: usize, body: &Element) -> Exit<'a> {
@@ -62,6 +61,7 @@ impl<'a> Job<'a> {
                 Ok(output) => return Ok(output),
                 Err(failure) => failure,
             };
+            count_failed_try(&self.calls.ctx, &self.board.borrow().graph.name);
             let code = failure.code().unwrap_or_default();
             let qualifies = rules.retry_codes.iter().any(|it| it == "ALL" || it == code);
             if !qualifies || matches!(code, EL_ERROR | OVERRULED) || retries.next().is_none() {
@@ -114,8 +114,8 @@ impl<'a> Job<'a> {
         delay: Duration,
     ) -> Result<(), Failure> {
         self.calls.go_on()?;
-        let message = format!("trying again in {} s: {failure}", delay.as_secs());
-        self.show(number, NodeState::Retrying, Some(message));
+        self.show(number, NodeState::Retrying, Some(failure.to_string()));
+        self.board.borrow_mut().graph.nodes[number].until = Some(self.calls.ctx.now() + delay);
         self.notifier.node(self.definition.nodes[number].name, status);
         self.calls.sleep(delay).await?;
         self.show(number, NodeState::Running, None);

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use crate::launch::policy;
 use crate::oozie::outcome::error;
 
-const HOLD: Activity<String, Decision> = Activity::new("oozie.hold");
+pub(in crate::oozie) const HOLD: Activity<String, Decision> = Activity::new("oozie.hold");
 const STOPPED: &str = "stopped";
 
 /// What an operator makes of a node that is held.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Decision {
+pub(in crate::oozie) enum Decision {
     Retry,
     Ok,
     Error,

@@ -19,7 +19,8 @@ use crate::{Node, NodeState};
 
 pub(super) const JOB_URL: &str = "oozie.wf.workflow.notification.url";
 const NODE_URL: &str = "oozie.wf.action.notification.url";
-pub(super) const PARENT_ID: &str = "oozie.wf.parent.id";
+const ACTION_URL: &str = "oozie.coord.action.notification.url";
+pub(in crate::oozie) const PARENT_ID: &str = "oozie.wf.parent.id";
 
 /// After the first try, over about three minutes.
 const RETRIES: u32 = 5;
@@ -78,6 +79,19 @@ impl Notifier {
         let (queue, items) = mpsc::unbounded();
         let notifier = Self { ctx: ctx.clone(), naming, job_url, node_url, queue };
         (notifier, deliver(ctx.shielded(), items, board))
+    }
+
+    /// Like [`new`](Self::new), with a coordinator's action in the job's place.
+    pub(super) fn of_action(
+        ctx: &Context,
+        properties: &Properties,
+        action_id: &str,
+        board: Rc<RefCell<Board>>,
+    ) -> (Self, impl Future + use<>) {
+        let naming = Naming { edition: Edition::Second, given: None };
+        let (notifier, deliveries) = Self::new(ctx, &Properties::new(), naming, board);
+        let job_url = properties.get(ACTION_URL).map(|url| fill(url, "$actionId", action_id));
+        (Self { job_url, ..notifier }, deliveries)
     }
 
     pub(super) fn job(&self, status: &str) {

@@ -119,6 +119,9 @@ impl Scope for Informed<'_> {
                 counters.ok_or_else(|| format!("`{}` has left no counters", arguments.concat()))?
             }
             "wf:conf" | "wf:user" | "wf:group" => self.properties().call(function, arguments)?,
+            _ if crate::oozie::el::is_for_coordinators(function) => {
+                return Err(format!("there is no function `{function}` in a workflow").into());
+            }
             _ => {
                 let call = (function.into(), arguments);
                 self.answers.get(&call).cloned().ok_or(Halt::Needs(call.0, call.1))?

@@ -205,7 +205,7 @@ impl<'a> Job<'a> {
 
     pub(super) fn show(&self, number: usize, state: NodeState, message: Option<String>) {
         let node = &mut self.board.borrow_mut().graph.nodes[number];
-        (node.state, node.message) = (state, message);
+        (node.state, node.message, node.until) = (state, message, None);
         node.ended_at = state.is_final().then(|| self.calls.ctx.now());
     }
 }

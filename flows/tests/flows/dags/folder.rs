@@ -28,13 +28,15 @@ fn runs(test: &TestEngine, name: &str) -> usize {
 fn edits_are_picked_up_and_a_broken_file_harms_no_other() {
     let desk = Desk::new();
     let test = desk.code().test().unwrap();
-    let open = || Folder::new(desk.path(""), ReadOptions::default()).unwrap();
+    let mut options = ReadOptions::default();
+    options.python = Some(desk.path("no-python"));
+    let open = || Folder::new(desk.path(""), options.clone()).unwrap();
     let mut folder = open();
     desk.write("a.yml", &daily("a", "catchup: false"));
     desk.write("more/b.YAML", &daily("b", "catchup: false"));
     desk.write("more/functions.py", "def load(): pass");
     desk.write("old.py", "from airflow import DAG\nwith DAG('old'): pass");
-    assert_eq!(sync(&mut folder, &test), ["python-dag", "Registered(a)", "Registered(b)"]);
+    assert_eq!(sync(&mut folder, &test), ["no-airflow", "Registered(a)", "Registered(b)"]);
     assert!(sync(&mut folder, &test).is_empty());
 
     desk.write("a.yml", "a: [");

@@ -140,9 +140,9 @@ fn a_zone_that_dag_factory_would_pass_over_is_heeded_with_a_warning() {
 #[test]
 fn no_key_that_changes_behaviour_is_passed_over_in_silence() {
     for (setting, code) in [
-        ("on_failure_callback: jobs.page", "unsupported"),
-        ("on_retry_callback_name: page", "unsupported"),
-        ("email: [oncall@example.com]", "unsupported"),
+        ("on_execute_callback: jobs.page", "unsupported"),
+        ("on_skipped_callback_name: page", "unsupported"),
+        ("on_failure_callback: airflow.providers.slack.notify", "unsupported"),
         ("run_as_user: etl", "unsupported"),
         ("pre_execute: jobs.lock", "unsupported"),
         ("input: {__type__: pathlib.Path}", "unsupported"),

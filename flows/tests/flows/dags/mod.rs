@@ -1,14 +1,20 @@
 //! DAG files: reading them, running them, and watching a folder of them.
 
+mod alerts;
+mod callbacks;
 mod dates;
 mod differential;
+mod examples;
 mod folder;
+mod mapping;
+mod marks;
 mod meaning;
 mod python;
 mod reading;
 mod reruns;
 mod running;
 mod secrets;
+mod sensors;
 mod shell_guard;
 mod templates;
 
@@ -23,6 +29,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
 
 /// A folder with a DAG's file and its workspace.
 struct Desk(TempDir);
@@ -103,6 +110,12 @@ fn steps(rest: &str) -> String {
         "d:\n  default_args: {{operator: musher.Activity, activity: step}}\n  {}",
         rest.trim().replace('\n', "\n  ")
     )
+}
+
+/// A DAG with these tasks, each on a line of its own.
+fn tasks(lines: &str) -> String {
+    let lines: Vec<_> = lines.trim().lines().map(str::trim).collect();
+    format!("d:\n  tasks:\n    {}", lines.join("\n    "))
 }
 
 fn at(text: &str) -> Timestamp {

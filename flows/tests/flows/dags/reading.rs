@@ -100,8 +100,14 @@ fn each_mistake_is_named_with_its_line_and_remedy() {
             &["did you mean `load`"],
         ),
         ("tasks: {a: {operator: x.BashOperater}}", "unknown-operator", &["`BashOperator`"]),
-        ("tasks: {a: {expand: {input: [1, 2]}}}", "unknown-operator", &["does not map"]),
-        ("tasks: {a: {expand_kwargs: [{input: 1}]}}", "unknown-operator", &["does not map"]),
+        ("tasks: {a: {expand: {inptu: [1, 2]}}}", "bad-value", &["`input`"]),
+        ("tasks: {a: {expand: {input: 3}}}", "bad-value", &["a list"]),
+        ("tasks: {a: {expand_kwargs: [{input: 1}]}}", "unsupported", &["a list of maps"]),
+        (
+            "tasks: {a: {operator: airflow.providers.amazon.aws.sensors.s3.S3KeySensor}}",
+            "unknown-operator",
+            &["load_yaml_dags"],
+        ),
         ("tasks: {a: {task_group_name: g}}", "unknown-group", &["`g`"]),
         ("tasks: {a: {trigger_rule: all_sucess}}", "bad-value", &["`all_success`"]),
         ("tasks: {a: {retries: many}}", "bad-value", &["a number"]),
@@ -158,12 +164,11 @@ fn doubtful_files_run_with_a_warning() {
 }
 
 #[test]
-fn a_python_dag_is_pointed_to_its_translation() {
-    let desk = Desk::new();
-    let file =
-        DagFile::read(desk.write("dag.py", "from airflow import DAG"), &ReadOptions::default());
-    assert_mentions(&file.report, &["docs/dags.md", "From a Python DAG"]);
-    assert!(include_str!("../../../../docs/dags.md").contains("## From a Python DAG"));
+fn a_python_dag_says_how_to_install_airflow() {
+    let (desk, mut options) = (Desk::new(), ReadOptions::default());
+    options.python = Some(desk.path("no-python"));
+    let file = DagFile::read(desk.write("dag.py", "from airflow import DAG"), &options);
+    assert_mentions(&file.report, &["no-python", "pip install 'apache-airflow==3.3.*'"]);
 }
 
 #[test]

@@ -219,3 +219,34 @@ fn a_fork_goes_on_from_the_tasks_that_had_ended() {
     test.by_id("run").fork(before_c, "copy").wait().unwrap().result().wait().unwrap();
     assert_eq!(node(&test, "copy", "b"), node(&test, "run", "b"));
 }
+
+#[test]
+fn a_task_leaves_its_log_and_nothing_else() {
+    let desk = Desk::new();
+    let text = tasks("a: {operator: BashOperator, bash_command: echo done}");
+    let (engine, result) = desk.run(&text, json!({}));
+    result.unwrap();
+    let left = crate::support::entries(&desk.path(".work"));
+    assert_eq!(left.iter().filter(|it| it.is_file()).count(), 1, "{left:?}");
+    assert_eq!(desk.output(&engine, "a"), "done");
+}
+
+#[test]
+fn a_long_log_keeps_its_beginning_and_its_end() {
+    let desk = Desk::new();
+    let command = "echo first; yes $(printf %0999d 0) | head -n 70000; echo last";
+    let text = tasks(&format!("a: {{operator: BashOperator, bash_command: '{command}'}}"));
+    let (engine, result) = desk.run(&text, json!({}));
+    result.unwrap();
+    let log = node(&engine, "run", "a").logs.pop().unwrap();
+    let read = |offset| desk.workspace().read_log("run", &log, offset, 4000).unwrap();
+    let start = read(0);
+    assert!(start.size <= 32 << 20 && start.text.contains("first\n"), "{}", start.size);
+    assert!(read(start.size - 100).text.ends_with("0\nlast\n"));
+}
+
+#[test]
+fn a_task_that_is_killed_hints_at_memory() {
+    let text = tasks("a: {operator: BashOperator, bash_command: kill -9 $$}");
+    assert_mentions(Desk::new().run(&text, json!({})).1.unwrap_err(), &["memory"]);
+}

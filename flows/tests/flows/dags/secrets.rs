@@ -20,7 +20,7 @@ fn assert_nothing_is_kept(desk: &Desk, client: &Client) {
     let history = serde_json::to_vec(&client.by_id("run").history().wait().unwrap()).unwrap();
     let files = entries(&desk.path(".work")).into_iter().filter(|path| path.is_file());
     let kept: Vec<_> = files.map(|path| std::fs::read(path).unwrap()).chain([history]).collect();
-    assert!(kept.len() > 3);
+    assert!(kept.len() >= 3, "each of two tasks has a log");
     for text in kept.iter().map(|bytes| String::from_utf8_lossy(bytes)) {
         assert!(!text.contains("Tiger") && !text.contains("Cub7"), "{text}");
     }

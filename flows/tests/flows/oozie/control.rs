@@ -202,7 +202,7 @@ fn a_fork_repeats_no_action_and_goes_on_under_its_own_id() {
     let test = app.test();
     test.run(WORKFLOW, "job", app.job()).wait().unwrap();
     let history = test.by_id("job").history().wait().unwrap();
-    let is_call = |it: &musher::Event| matches!(it.kind, musher::EventKind::ActivityCalled { .. });
+    let is_call = |it: &musher::Event| matches!(&it.kind, musher::EventKind::ActivityCalled { name, .. } if &**name == "oozie.launch");
     let before_c = history.events().iter().rposition(is_call).unwrap() as u32;
     let fork = test.by_id("job").fork(before_c, "copy").wait().unwrap();
     fork.result().wait().unwrap();

@@ -3,12 +3,14 @@
 mod checking;
 mod clients;
 mod control;
+mod coordinators;
 mod files;
 mod http;
 mod in_dags;
 mod meaning;
 mod real;
 mod recovery;
+mod rest;
 mod samples;
 
 use std::fs;

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
 use clap::Parser;
 use fastrand::Rng;
 
+use crate::airflow::Airflow;
 use crate::campaign::{Campaign, Fault, Halt};
 use crate::group::Group;
 use crate::setup::{Plant, Setup};
@@ -43,6 +45,17 @@ struct Options {
     /// Plants a bug, to see the checks find it.
     #[arg(long, value_enum)]
     plant: Option<Plant>,
+    /// A Python that has Airflow. The engine then runs a Python DAG, and it and its helper are
+    /// killed in turn.
+    #[arg(long, value_name = "PYTHON")]
+    #[arg(conflicts_with_all = ["fault", "nodes", "restart_command", "unsynced", "plant"])]
+    airflow: Option<PathBuf>,
+    /// How long such an engine stays down.
+    #[arg(long, value_name = "SECONDS", default_value_t = 1, requires = "airflow")]
+    downtime: u64,
+    /// Kills the `orders` example, and checks the ledger in its SQLite database.
+    #[arg(long, conflicts_with_all = ["fault", "nodes", "restart_command", "unsynced", "plant", "airflow"])]
+    orders: bool,
     /// Prints the report as one line of JSON.
     #[arg(long)]
     json: bool,
@@ -52,6 +65,9 @@ struct Options {
     /// Is one node of a group, as standard input instructs.
     #[arg(long, hide = true)]
     be_node: bool,
+    /// Runs the DAG of this folder, for each id on standard input.
+    #[arg(long, hide = true)]
+    be_dag_host: Option<PathBuf>,
 }
 
 impl Options {
@@ -71,6 +87,10 @@ impl Options {
             return Ok(None);
         };
         ensure!(musher::store::is_url(url), "--store takes a folder or a postgres:// URL");
+        ensure!(
+            self.airflow.is_none() && !self.orders,
+            "--airflow and --orders need a folder as --store"
+        );
         let is_for_sled = self.unsynced
             || self.fault != Fault::Kill
             || matches!(plant, Some(Plant::EarlyReply | Plant::SkippedSync | Plant::NoReserve));
@@ -80,11 +100,15 @@ impl Options {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::orders::be_example_if_asked() {
+        return code;
+    }
     let options = Options::parse();
-    let outcome = match &options.child {
-        Some(plan) => be_child(plan),
-        None if options.be_node => crate::group::serve().map(|()| ExitCode::SUCCESS),
-        None => be_parent(&options),
+    let outcome = match (&options.child, &options.be_dag_host) {
+        (Some(plan), _) => be_child(plan),
+        (_, Some(folder)) => crate::airflow::serve(folder).map(|()| ExitCode::SUCCESS),
+        _ if options.be_node => crate::group::serve().map(|()| ExitCode::SUCCESS),
+        _ => be_parent(&options),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
@@ -110,6 +134,13 @@ fn be_parent(options: &Options) -> anyhow::Result<ExitCode> {
 
     let (mut rng, mut tally) = (Rng::with_seed(seed), Tally::new(seed, options.rounds));
     let mut outcome = group.map_or(Ok(()), |group| group.run(&folder, &mut rng, &mut tally));
+    if let Some(python) = &options.airflow {
+        let airflow = Airflow { python, downtime: Duration::from_secs(options.downtime) };
+        outcome = airflow.run(&folder, &mut rng, &mut tally);
+    }
+    if options.orders {
+        outcome = crate::orders::run(&folder, &mut rng, &mut tally);
+    }
     while outcome.is_ok() && !tally.is_complete() {
         let setup = Setup::random(&mut rng, options.unsynced, options.plant);
         let campaign = Campaign::new(&folder, setup, &mut rng, &mut tally);

@@ -9,6 +9,8 @@
 //! | `workload` | child | The workflows and activities |
 //! | `tap` | child | Records and harms the store's system calls |
 //! | `group` | both | Does the like to several engines on PostgreSQL |
+//! | `airflow` | both | Kills an engine, or its helper, while Airflow runs a DAG's tasks |
+//! | `orders` | both | Kills the `orders` example, and checks its ledger |
 
 #![deny(unsafe_code)]
 #![allow(unreachable_pub, reason = "nothing in a binary is reachable")]
@@ -16,11 +18,13 @@
 // Not `cfg_select!`, inside which rustfmt finds no modules.
 cfg_if::cfg_if! {
     if #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))] {
+        mod airflow;
         mod campaign;
         mod cli;
         mod group;
         mod host;
         mod ledger;
+        mod orders;
         mod plan;
         mod setup;
         mod tally;

@@ -41,6 +41,10 @@ impl Tally {
         }
     }
 
+    pub fn count_workflow(&mut self) {
+        self.workflows += 1;
+    }
+
     pub fn count(&mut self, what: impl Into<String>) {
         *self.counts.entry(what.into()).or_default() += 1;
     }
@@ -55,7 +59,7 @@ impl Tally {
 
     pub fn note(&mut self, entry: &Entry) {
         match entry {
-            Entry::Ordered(_) => self.workflows += 1,
+            Entry::Ordered(_) => self.count_workflow(),
             Entry::Refused { .. } => {
                 self.workflows = self.workflows.saturating_sub(1);
                 self.count("starts refused for lack of room");

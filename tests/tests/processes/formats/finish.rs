@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 use musher::{Client, Error, EventKind, Filter, History, Status, Token};
 
-use super::service::{ADD, SCENE, WORD};
+use super::service::{ADD, SCENE, TOO_MUCH, WORD, WORDS};
 use crate::victim::PATIENCE;
 
 /// The id, the words that it is sent, and its result.
@@ -65,6 +65,9 @@ pub(super) fn every_run(client: &Client) -> Result<()> {
             }
         }
     }
+    if !is_first_release {
+        finish_later_scenes(client)?;
+    }
     for (id, status, message) in UNSUCCESSFUL {
         assert_eq!(await_end(client, id)?, *status, "{id}");
         let error = client.by_id(id).result().wait().unwrap_err().to_string();
@@ -74,6 +77,32 @@ pub(super) fn every_run(client: &Client) -> Result<()> {
     assert!(matches!(client.by_id("purged").info().wait(), Err(Error::NotFound(_))));
     check_schedule(client)?;
     check_flows(client)
+}
+
+/// Queued and rewound runs, streams, typed failures, sensors, coordinators and alerts.
+fn finish_later_scenes(client: &Client) -> Result<()> {
+    let refusal = client.by_id("streamed").update_once(ADD, 9, "refused").wait().unwrap_err();
+    assert_eq!(refusal.failure().and_then(|it| it.detail(TOO_MUCH)), Some(9));
+    assert_eq!(client.by_id("queued").info().wait()?.status, Status::Queued);
+    for id in ["streamed", "admitted", "queued"] {
+        let run = client.handle(SCENE, id);
+        run.signal(WORD, "after".into()).wait()?;
+        assert_eq!(await_end(client, id)?, Status::Completed, "{id}");
+        let mut feed = run.feed(WORDS, None);
+        let words = std::iter::from_fn(|| feed.wait().unwrap()).map(|item| item.value);
+        assert_eq!(words.collect::<Vec<_>>(), ["before", "after"], "{id}");
+    }
+    assert_eq!(client.handle(SCENE, "rewound").result().wait()?, "same key");
+    for (id, status) in [
+        ("waits", Status::Completed),
+        ("hourly@2025-03-07T10:00:00Z", Status::Completed),
+        ("hourly@2025-03-07T11:00:00Z", Status::Failed),
+    ] {
+        assert_eq!(await_end(client, id)?, status, "{id}");
+    }
+    let alerts = client.list(Filter::all().workflow("musher.alert").oldest_first(), 1).wait()?.runs;
+    assert!(!await_end(client, &alerts.first().context("no alert is stored")?.id)?.is_open());
+    Ok(())
 }
 
 fn steer(client: &Client) -> Result<()> {

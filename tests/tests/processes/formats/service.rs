@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use musher::schedule::ScheduledRun;
 use musher::{
-    Activity, Attempt, Builder, Codec, Context, Engine, Failure, Job, OnCancel, OnInterrupt,
-    Policy, Queue, Retry, Signal, Update, Workflow,
+    Activity, Attempt, Builder, Codec, Context, Engine, Failure, Fault, Job, OnCancel, OnInterrupt,
+    Policy, Queue, Retry, Signal, Stream, Update, Workflow,
 };
 use musher_flows::Workspace;
+use musher_flows::alert::Alerts;
 use musher_flows::dag::Dags;
 use musher_flows::oozie::{ActionOutput, Oozie, Settings};
 
@@ -18,6 +19,8 @@ pub(crate) const SCENE: Workflow<String, String> = Workflow::new("scene");
 pub(crate) const REPORT: Workflow<ScheduledRun<String>, String> = Workflow::new("report");
 pub(crate) const WORD: Signal<String> = Signal::new("word");
 pub(crate) const ADD: Update<u32, u32> = Update::new("add");
+pub(crate) const WORDS: Stream<String> = Stream::new("words");
+pub(crate) const TOO_MUCH: Fault<u32> = Fault::new("too much");
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 const ECHO: Activity<String, String> = Activity::new("echo");
@@ -52,6 +55,7 @@ impl Build {
         let builder = Engine::builder()
             .enable_schedules()
             .queue(Queue::new("limited").rate(1000, Duration::from_secs(1)))
+            .queue(Queue::new("single").concurrency(1))
             .workflow(SCENE, move |ctx, name| self.play(ctx, name))
             .workflow(REPORT, |ctx, run: ScheduledRun<String>| async move {
                 ctx.call(SLOW, ()).await?;
@@ -74,7 +78,15 @@ impl Build {
                 Ok("returned".into())
             })
             .job(STOPPABLE, Job::submit(|_, ()| Ok(7)).on_stop(|_, _| Ok(())));
-        oozie.register(Dags::new(Workspace::new(work)).register(builder))
+        oozie
+            .register(Dags::new(Workspace::new(work)).register(self.alerts(work).register(builder)))
+    }
+
+    pub(crate) fn alerts(self, work: &Path) -> Alerts {
+        Alerts::new(Workspace::new(work)).subscribe(move |_| match self.is_old {
+            true => Err(Failure::new("the pager is down").retry_after(HOUR)),
+            false => Ok(()),
+        })
     }
 
     fn linger(self, attempt: &Attempt) -> Result<(), Failure> {
@@ -161,6 +173,14 @@ impl Build {
                 }
                 let grown = ctx.call(ECHO, first + &numbers(1000)).await?;
                 Ok(format!("{} {}", grown.len(), ctx.receive(WORD).await?))
+            }
+            "streamed" => {
+                let refuse = async |_, _, more| Err(TOO_MUCH.with(more));
+                ctx.state(()).on_async_update(ADD, |(), _| Ok(()), refuse);
+                ctx.emit(WORDS, &"before".into());
+                let word = ctx.receive(WORD).await?;
+                ctx.emit(WORDS, &word);
+                Ok(word)
             }
             _ => Err(Failure::permanent(format!("there is no scene `{name}`"))),
         }

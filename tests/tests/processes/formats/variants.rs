@@ -38,11 +38,11 @@ fn released_variants_keep_their_names_and_places() {
         operation_failed value_recorded patched signal_received signal_set_aside update_accepted
         update_answered cancel_requested message_delivered stalled paused resumed forked closed
         late_result result_dropped signals_unread job_stopping job_stopped reseeded call_held
-        code_lagging code_caught_up",
+        code_lagging code_caught_up update_failed enqueued admitted rewound",
     );
     begins_with::<AttemptEnd>("succeeded failed interrupted withdrawn cancelled superseded");
     begins_with::<Interruption>("crash shutdown fork");
-    begins_with::<Ending>("completed failed cancelled terminated timed_out continued");
+    begins_with::<Ending>("completed failed cancelled terminated timed_out continued rewound");
     begins_with::<FailureKind>(
         "application panicked timed_out cancelled terminated interrupted refused",
     );
@@ -57,6 +57,6 @@ fn released_variants_keep_their_names_and_places() {
     );
     begins_with::<Status>(
         "scheduled running retrying paused stalled completed failed cancelled terminated timed_out
-        continued",
+        continued queued",
     );
 }

@@ -13,9 +13,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Done;
+use super::contract::Push;
 use super::scope::{Scope, Settings};
-use super::xcom::{self, Push, VALUE_BYTES_MAX, Wanted};
+use super::xcom::{self, VALUE_BYTES_MAX, Wanted};
 use crate::dag::connections::Connection;
+use crate::dag::data::Data;
 use crate::dag::model::{Python, RESULT_KEY};
 use crate::dag::template::run_times;
 use crate::dag::variables::Variables;
@@ -62,8 +64,8 @@ pub(super) fn program(
     settings: &Settings<'_>,
     python: &Python,
 ) -> Result<Program, Failure> {
-    let (Scope { run, dag, task, try_number }, folder) = (scope, scratch.folder());
-    let arguments = settings.data(&python.arguments)?;
+    let (Scope { run, dag, task, try_number, .. }, folder) = (scope, scratch.folder());
+    let arguments = arguments(settings, python)?;
     let members = |stored: &Map<_, _>| Variables::of(dag).data(&stored.clone().into()).encode();
     let times = run_times(run)
         .into_iter()
@@ -94,6 +96,8 @@ pub(super) fn program(
         },
         "task": {"task_id": task.id, "owner": task.owner, "retries": task.retries.count},
         "try_number": try_number,
+        "map_index": scope.map_index,
+        "reason": scope.reason,
         "run_type": run.kind.to_string(),
         "texts": run.macros(),
         "times": times.collect::<BTreeMap<_, _>>(),
@@ -112,6 +116,28 @@ pub(super) fn program(
     program.title = Some(format!("python3: {}", python.function));
     program.input = Some(request.to_string());
     Ok(program)
+}
+
+/// A decorated function is mapped over its own parameters, and any other over the operator's.
+fn arguments(settings: &Settings<'_>, python: &Python) -> Result<Data, Failure> {
+    match settings.data(&python.arguments)? {
+        Data::Map(mut members) if python.is_decorated => {
+            for (_, named) in members.iter_mut().filter(|it| it.0 == "op_kwargs".into()) {
+                *named = settings.with_items(std::mem::take(named))?;
+            }
+            Ok(Data::Map(members))
+        }
+        arguments => settings.with_items(arguments),
+    }
+}
+
+/// Leaves what the function itself has written in its folder.
+pub(super) fn remove_own_files(folder: &Path) -> std::io::Result<()> {
+    if if_found(fs::remove_dir_all(folder.join(PACKAGE)))?.is_some() {
+        if_found(fs::remove_dir_all(folder.join(EXCHANGE)))?;
+        if_found(fs::remove_file(folder.join(ANSWER_FILE)))?;
+    }
+    Ok(())
 }
 
 /// The arguments that are written `+task` or `+task['key']`.

@@ -77,8 +77,14 @@ def outputs(result: object) -> Mapping[str, object]:
 def call(request: dict[str, Any], codec: Codec) -> dict[str, object]:
     sys.path[:0] = request["path"]
     function, arguments = load(request["file"], request["function"]), decode(request["arguments"])
+    context = context_of(request, codec)
+    if request["steering"] == "callback":
+        reason = request["reason"]
+        context.update(reason=reason, exception=Exception(reason) if reason else None)
+        function(context, **arguments["op_kwargs"])
+        return {}
     offered = {
-        **context_of(request, codec),
+        **context,
         "templates_dict": arguments["templates_dict"],
         **arguments["op_kwargs"],
         **{name: decode(value) for name, value in request["results"].items()},
@@ -91,6 +97,8 @@ def call(request: dict[str, Any], codec: Codec) -> dict[str, object]:
     answer: dict[str, object] = {}
     if request["steering"] != "none":
         answer["is_true"] = bool(result)
+    if request["steering"] == "sense":
+        result = getattr(result, "xcom_value", None)
     if request["pushes_result"]:
         answer["result"] = codec.pack(RESULT_KEY, result)
         is_split = request["multiple_outputs"]

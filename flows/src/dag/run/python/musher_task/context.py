@@ -25,6 +25,8 @@ class TaskInstance(SimpleNamespace):
 
     def xcom_push(self, key: str, value: object) -> None:
         push = {"task": self.task_id, "try_number": self.try_number, "key": key}
+        if self.map_index >= 0:
+            push["map_index"] = self.map_index
         self._ask({"push": {**push, "value": self._codec.pack(key, value)}})
 
     def xcom_pull(
@@ -102,7 +104,8 @@ def context_of(request: dict[str, Any], codec: Codec) -> dict[str, object]:
         task_id=task["task_id"],
         try_number=request["try_number"],
         max_tries=task["retries"],
-        map_index=-1,
+        map_index=-1 if request["map_index"] is None else request["map_index"],
+        log_url=os.environ.get("MUSHER_RUN_URL", ""),
         logical_date=dag_run.logical_date,
         execution_date=dag_run.logical_date,
         _exchange=Path(request["folder"], "exchange"),
