@@ -86,8 +86,8 @@ impl RunTxn<'_> {
 /// From other runs.
 impl RunTxn<'_> {
     pub(crate) fn take_child_result(&mut self, op: u32, result: Result<Payload, Failure>) {
-        // A result can overtake the word that the start was taken. Left in the outbox, the start
-        // could be repeated after the child has been purged.
+        // Within a shard, a result can overtake the word that the start was taken. Left in the
+        // outbox, the start could be repeated after the child has been purged.
         if let Some(number) = self.unconfirmed_start(op) {
             self.confirm_delivery(number, None);
         }

@@ -16,6 +16,7 @@ mod cache;
 mod copies;
 mod dedup;
 mod delivery;
+mod group;
 mod observers;
 mod outbox;
 mod partition;
