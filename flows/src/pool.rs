@@ -14,7 +14,7 @@ const CHANGE: Signal<Change> = Signal::new("change");
 const HISTORY_EVENTS_MAX: u32 = 2000;
 /// How long the runs that keep pools are kept once they have ended.
 const RETENTION: Duration = Duration::from_secs(86_400);
-/// How long an idle pool waits for newer claims that were made together with one.
+/// How long an idle pool waits for claims that were made together with one.
 const GATHERING: Duration = Duration::from_secs(1);
 
 /// The names that one family of pools goes by. An engine may have either family without the other.
@@ -24,6 +24,8 @@ pub(crate) struct Pools {
     pub(crate) lease: &'static str,
     /// Of the ids of its keepers.
     pub(crate) prefix: &'static str,
+    /// Whether order matters more than a prompt start. Claims made together arrive in any order.
+    pub(crate) gathers: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,7 +129,7 @@ impl Pools {
         loop {
             let was_idle = pool.held.is_empty() && pool.waiting.is_empty();
             pool.apply(ctx.receive(CHANGE).await?);
-            if was_idle && pool.waiting.first().is_some_and(|claim| claim.is_newest_first) {
+            if self.gathers && was_idle && !pool.waiting.is_empty() {
                 ctx.sleep(GATHERING).await?;
             }
             while let Some(change) = ctx.try_receive(CHANGE) {
@@ -182,5 +184,30 @@ impl Pool {
         let taken: u32 = self.held.iter().map(|claim| claim.pool.slots).sum();
         let fits = taken == 0 || taken + self.waiting.first()?.pool.slots <= self.size;
         (fits && !self.waiting.is_empty()).then(|| self.waiting.remove(0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use musher::Engine;
+
+    use super::*;
+
+    #[test]
+    fn the_oldest_date_goes_first_though_its_claim_comes_a_moment_later() {
+        const POOLS: Pools = Pools { keeper: "pool", lease: "lease", prefix: "p:", gathers: true };
+        const HOLD: Workflow<Timestamp, Timestamp> = Workflow::new("hold");
+        async fn hold(ctx: Context, date: Timestamp) -> Result<Timestamp, Failure> {
+            let pool = PoolUse { name: "one".into(), size: 1, slots: 1 };
+            let lease = POOLS.ask(&ctx, pool, Rank::OldestFirst(0), date).await?;
+            lease.granted(&ctx).await?;
+            ctx.sleep(Duration::from_secs(60)).await.map(|()| ctx.now())
+        }
+        let test = POOLS.register(Engine::builder()).workflow(HOLD, hold).test().unwrap();
+        let date = test.now();
+        let newer = test.start(HOLD, "newer", date + Duration::from_secs(3600)).wait().unwrap();
+        test.advance(GATHERING / 2).unwrap();
+        let older = test.start(HOLD, "older", date).wait().unwrap();
+        assert!(older.result().wait().unwrap() < newer.result().wait().unwrap());
     }
 }

@@ -45,8 +45,12 @@ use crate::{launch, pipeline};
 
 /// How the failure of a run that is out of time begins.
 pub(crate) const TIMEOUT_MESSAGE: &str = "the run passed its `dagrun_timeout`";
-pub(super) const POOLS: crate::pool::Pools =
-    crate::pool::Pools { keeper: "musher.dag.pool", lease: "musher.dag.lease", prefix: "pool:" };
+pub(super) const POOLS: crate::pool::Pools = crate::pool::Pools {
+    keeper: "musher.dag.pool",
+    lease: "musher.dag.lease",
+    prefix: "pool:",
+    gathers: false,
+};
 
 /// The workflow that runs a DAG. [`Dag::manual_run`] makes its input.
 ///

@@ -28,7 +28,7 @@ pub(crate) const ACTION: Workflow<ScheduledRun<Order>, ()> = Workflow::new("oozi
 /// Deletes an action's outputs.
 pub(in crate::oozie) const CLEANER: Workflow<Times, ()> = Workflow::new("oozie.cleaner");
 pub(super) const POOLS: Pools =
-    Pools { keeper: "oozie.pool", lease: "oozie.lease", prefix: "concurrency:" };
+    Pools { keeper: "oozie.pool", lease: "oozie.lease", prefix: "concurrency:", gathers: true };
 /// The node that stands for the wait.
 pub(in crate::oozie) const INPUTS: &str = ":inputs:";
 /// How the failure of an action begins whose inputs did not come.
