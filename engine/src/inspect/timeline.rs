@@ -50,6 +50,9 @@ impl Display for EventKind {
             Self::OperationCompleted { op, output } => {
                 write!(f, "op {op}: completed with {output}")
             }
+            Self::OperationFailed { op, failure } if failure.is_cancelled() => {
+                write!(f, "op {op}: {failure}")
+            }
             Self::OperationFailed { op, failure } => write!(f, "op {op}: failed: {failure}"),
             Self::ValueRecorded { name, value } => write!(f, "side effect `{name}` gave {value}"),
             Self::Patched { name, .. } => write!(f, "took patch `{name}`"),

@@ -64,6 +64,20 @@ fn a_call_that_stops_when_told_gives_none_at_once() -> Outcome {
 }
 
 #[test]
+fn a_deadline_that_was_met_does_not_read_as_a_failure() -> Outcome {
+    let code = flow(|ctx, n| async move {
+        let n = ctx.within(MINUTE, ctx.call(STEP, n)).await?.unwrap_or(TIMED_OUT);
+        // The timer's end is recorded only if the run goes on.
+        ctx.call(STEP, n).await
+    });
+    let test = code.mock(STEP, |_, n| Ok(n)).test()?;
+    assert_eq!(test.run(FLOW, "run", 7).wait()?, 7);
+    let timeline = history(&test, "run").to_string();
+    assert!(timeline.contains(": cancelled\n") && !timeline.contains("failed"), "{timeline}");
+    Ok(())
+}
+
+#[test]
 fn a_refusal_after_the_deadline_is_passed_on_and_a_passing_failure_is_not() -> Outcome {
     for (failure, is_passed_on) in
         [(Failure::permanent("declined"), true), (Failure::new("busy"), false)]
