@@ -1,6 +1,6 @@
-"""Has `oracle.py` record what this Python's Airflow does with a share of its own example DAGs.
+"""Has `oracle.py` record what this Python's Airflow does with some of its own example DAGs.
 
-    answers.py ORACLE WORK_FOLDER SHARE SHARES > answers.jsonl
+    answers.py ORACLE WORK_FOLDER FILE... > answers.jsonl
 
 The oracle runs each DAG in a fork, and each fork would spend seconds on building Airflow's API and
 loading its providers. So the oracle is run twice: once with no files, to set Airflow up, and again
@@ -11,9 +11,8 @@ import gc
 import os
 import runpy
 import sys
-from pathlib import Path
 
-oracle, work, share, shares = sys.argv[1:]
+oracle, work, *files = sys.argv[1:]
 answers = os.dup(1)
 sys.argv = [oracle, work]
 runpy.run_path(oracle)
@@ -33,7 +32,6 @@ if airflow.__version__ >= "3":
     in_process_api_server().app._cadwyn_initialize()
 gc.freeze()
 
-files = sorted(Path(airflow.__file__).parent.glob("**/example_dags/**/*.py"))
-sys.argv += [str(file) for file in files[int(share) :: int(shares)]]
+sys.argv += files
 os.dup2(answers, 1)
 runpy.run_path(oracle)
